@@ -1,0 +1,32 @@
+import type { Event } from '../model/event.ts';
+
+export interface Stored<T> {
+  readonly value: T;
+  /** Opaque. A write must name the revision that it replaces. */
+  readonly revision: string;
+}
+
+/** The right to change one cluster. */
+export interface Lock<T> {
+  /** Aborts if the lock is lost. */
+  readonly lost: AbortSignal;
+  /** Compare-and-swap; `revision` is undefined for the first write. Returns the new revision. */
+  write(value: T, revision: string | undefined): Promise<string>;
+  /** Appends to the cluster's bounded journal. Never throws: nothing depends on the journal. */
+  journal(event: Event): void;
+  /** Keeps a file for the user beside the state, such as a kubeconfig, and says where it is. */
+  publish(name: string, content: string): Promise<string>;
+  /** Removes all that is stored for the cluster. */
+  remove(): Promise<void>;
+  release(): Promise<void>;
+}
+
+/** Where clusters are remembered. */
+export interface Store<T> {
+  /** For messages: a directory, a bucket. */
+  readonly location: string;
+  list(): Promise<string[]>;
+  read(cluster: string): Promise<Stored<T> | undefined>;
+  /** Refuses at once, naming the holder, when the lock is taken. `operation` is what others are told. */
+  lock(cluster: string, operation: string): Promise<Lock<T>>;
+}
