@@ -1,0 +1,30 @@
+import type { Role } from '../model/results.ts';
+import type { ClusterSpec, Group } from './schema.ts';
+
+export interface NamedGroup {
+  readonly role: Role;
+  readonly name: string;
+  readonly size: number;
+  readonly group: Group;
+}
+
+export type ProviderName = 'local' | 'ssh';
+
+/** Names that Slipway's own machines use, and so no worker group may. */
+export const RESERVED_GROUP_NAMES: readonly string[] = ['control-plane', 'etcd', 'cp', 'lb'];
+
+const named = (role: Role, name: string, group: Group): NamedGroup => ({
+  role,
+  name,
+  size: group.hosts?.length ?? group.count ?? 1,
+  group,
+});
+
+/** The control planes, then etcd if it has its own machines, then the workers. */
+export const groupsOf = (spec: ClusterSpec): NamedGroup[] => [
+  named('control-plane', 'control-plane', spec.controlPlane),
+  ...(spec.etcd ? [named('etcd', 'etcd', spec.etcd)] : []),
+  ...spec.workers.map((group) => named('worker', group.name, group)),
+];
+
+export const providerName = (spec: ClusterSpec): ProviderName => (spec.provider.ssh ? 'ssh' : 'local');
