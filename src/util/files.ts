@@ -1,0 +1,57 @@
+import { randomUUID } from 'node:crypto';
+import { open, readFile, rename, rm } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { codeOf } from '../model/error.ts';
+
+export interface WriteOptions {
+  /** Exactly these permissions, whatever the umask. 0600 unless given. */
+  readonly mode?: number;
+  readonly owner?: { readonly uid: number; readonly gid: number };
+}
+
+/** Replaces a file so that a crash, a kill or a full disk leaves the old content or the new, never a part. */
+export async function writeAtomically(
+  path: string,
+  content: string | Uint8Array,
+  { mode = 0o600, owner }: WriteOptions = {},
+): Promise<void> {
+  const temporary = join(dirname(path), `.${basename(path)}.${randomUUID()}.tmp`);
+  const file = await open(temporary, 'wx', 0o600);
+  try {
+    try {
+      await file.writeFile(content);
+      if (owner) await file.chown(owner.uid, owner.gid);
+      await file.chmod(mode);
+      await file.sync();
+    } finally {
+      await file.close();
+    }
+    await rename(temporary, path);
+  } catch (error) {
+    await rm(temporary, { force: true });
+    throw error;
+  }
+  await syncDirectory(dirname(path));
+}
+
+/** Is this the name of something that a killed writer left behind? */
+export const isTemporary = (name: string): boolean => name.startsWith('.') && name.endsWith('.tmp');
+
+/** Makes a rename survive a power cut, on the file systems that can sync a directory. */
+async function syncDirectory(path: string): Promise<void> {
+  const directory = await open(path, 'r').catch(ignoring('EISDIR', 'EPERM', 'EACCES'));
+  try {
+    await directory?.sync().catch(ignoring('EINVAL', 'ENOTSUP', 'EPERM'));
+  } finally {
+    await directory?.close();
+  }
+}
+
+/** For `.catch`: turns the named system errors into `undefined` and lets all others through. */
+export const ignoring =
+  (...codes: string[]) =>
+  (error: unknown): undefined => {
+    if (!codes.includes(codeOf(error) ?? '')) throw error;
+  };
+
+export const readIfPresent = (path: string): Promise<Buffer | undefined> => readFile(path).catch(ignoring('ENOENT'));
