@@ -1,0 +1,109 @@
+import { isTransient } from '../model/error.ts';
+import type { Connection } from './connection.ts';
+import { Http } from './http.ts';
+
+/** Ids are 64-bit numbers, kept as the decimal strings that the gateway uses. */
+export interface EtcdMember {
+  readonly id: string;
+  /** Empty until a member that was added has started. */
+  readonly name: string;
+  readonly peerUrls: readonly string[];
+  readonly clientUrls: readonly string[];
+  readonly isLearner: boolean;
+}
+
+export interface EtcdStatus {
+  readonly memberId: string;
+  readonly clusterId: string;
+  /** The leader's id, if this member knows of one. */
+  readonly leader: string | undefined;
+  readonly dbSize: number;
+  readonly version: string;
+}
+
+export interface EtcdAlarm {
+  readonly memberId: string;
+  /** NOSPACE or CORRUPT. */
+  readonly alarm: string;
+}
+
+// The gateway leaves out every field that has its zero value.
+interface RawMember {
+  ID: string;
+  name?: string;
+  peerURLs?: string[];
+  clientURLs?: string[];
+  isLearner?: boolean;
+}
+
+interface RawStatus {
+  header: { member_id: string; cluster_id: string };
+  leader?: string;
+  dbSize?: string;
+  version: string;
+}
+
+/** One etcd member, through its JSON gateway. */
+export class EtcdClient {
+  readonly url: string;
+  readonly #http: Http;
+
+  constructor(connection: Connection) {
+    this.url = connection.url;
+    this.#http = new Http(connection);
+  }
+
+  /** Any call of the gateway, such as `cluster/member/remove`. */
+  call<T>(method: string, body: object, signal: AbortSignal): Promise<T> {
+    return this.#http.json({ method: 'POST', path: `/v3/${method}`, body, timeoutMs: 10_000 }, signal);
+  }
+
+  /** As this member knows them, so it also answers without quorum. */
+  async members(signal: AbortSignal): Promise<EtcdMember[]> {
+    const { members = [] } = await this.call<{ members?: RawMember[] }>('cluster/member/list', {}, signal);
+    return members.map(({ ID, name = '', peerURLs = [], clientURLs = [], isLearner = false }) => ({
+      id: ID,
+      name,
+      peerUrls: peerURLs,
+      clientUrls: clientURLs,
+      isLearner,
+    }));
+  }
+
+  async status(signal: AbortSignal): Promise<EtcdStatus> {
+    const { header, leader, dbSize, version } = await this.call<RawStatus>('maintenance/status', {}, signal);
+    return {
+      memberId: header.member_id,
+      clusterId: header.cluster_id,
+      leader: leader === '0' ? undefined : leader,
+      dbSize: Number(dbSize ?? 0),
+      version,
+    };
+  }
+
+  async alarms(signal: AbortSignal): Promise<EtcdAlarm[]> {
+    type Reply = { alarms?: { memberID?: string; alarm?: string }[] };
+    const { alarms = [] } = await this.call<Reply>('maintenance/alarm', { action: 'GET' }, signal);
+    return alarms.map(({ memberID = '0', alarm = 'NONE' }) => ({ memberId: memberID, alarm }));
+  }
+
+  /** A linearizable read, which only succeeds when this member is part of a quorum. */
+  async read(signal: AbortSignal): Promise<void> {
+    await this.call('kv/range', { key: btoa('health'), count_only: true }, signal);
+  }
+
+  /** Whether `read` succeeds. A certificate error is thrown, since it says nothing about the member's health. */
+  async healthy(signal: AbortSignal): Promise<boolean> {
+    try {
+      await this.read(signal);
+      return true;
+    } catch (error) {
+      if (isTransient(error)) return false;
+      throw error;
+    }
+  }
+
+  close(): void {
+    this.#http.close();
+  }
+}
