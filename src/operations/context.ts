@@ -1,0 +1,16 @@
+import type { EventBody } from '../model/event.ts';
+import type { Change } from '../model/results.ts';
+import type { ClusterRecord } from '../state/record.ts';
+import type { Store } from '../state/store.ts';
+import type { Environment } from '../util/process.ts';
+
+/** All that an operation knows of the world around it. A front end supplies it. */
+export interface Context {
+  readonly store: Store<ClusterRecord>;
+  readonly cacheDirectory: string;
+  readonly env: Environment;
+  readonly signal: AbortSignal;
+  emit(event: EventBody): void;
+  /** Asked before changes that disrupt or destroy. */
+  confirm(question: string, changes: readonly Change[]): Promise<boolean>;
+}

@@ -1,0 +1,90 @@
+import type { Task } from '../engine/step.ts';
+import type { Host } from '../host/host.ts';
+import type { Finding } from '../model/finding.ts';
+import type { Role } from '../model/results.ts';
+import type { Architecture, Release } from '../release/release.ts';
+import type { Cluster, Group, HostEntry, SecretRef } from '../spec/schema.ts';
+import type { Environment } from '../util/process.ts';
+
+/** A machine that the cluster should have. */
+export interface MachineRequest {
+  readonly name: string;
+  readonly role: Role;
+  readonly group: Group;
+  /** A small number that no other machine of the cluster has. */
+  readonly ordinal: number;
+  /** Set for a machine that the user brought. */
+  readonly host?: HostEntry;
+  /** As recorded when the machine was first seen. A machine that has another is not this one. */
+  readonly identity?: string;
+}
+
+export interface Machine {
+  readonly name: string;
+  /** Tells this machine from any other that has, or later gets, its name or address. Empty while unreachable. */
+  readonly identity: string;
+  /** What other nodes reach it by: one address for each of the cluster's IP families, in their order. */
+  readonly addresses: readonly string[];
+  readonly state: 'running' | 'stopped' | 'unreachable';
+  /** Why it is unreachable. */
+  readonly problem?: Finding;
+}
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface Infrastructure {
+  /** The API's address for the nodes. */
+  readonly endpoint: Address;
+  /** The API's address on this computer, where that is another. */
+  readonly published?: Address;
+  /** Whether the network carries packets with pods' addresses, so that no tunnel is needed. */
+  readonly routesPodTraffic: boolean;
+}
+
+export interface Inventory {
+  /** A machine is left out only when it is known not to exist. */
+  readonly machines: readonly Machine[];
+  /** Set when all of it exists and runs. */
+  readonly infrastructure?: Infrastructure;
+  /** Ids of other clusters that the provider holds under this cluster's name. */
+  readonly namesakes: readonly string[];
+}
+
+/** Makes infrastructure and machines for one cluster. Every call can be repeated. */
+export interface Provider {
+  /** What would stop the provider from working at all. Changes nothing. */
+  check(signal: AbortSignal): Promise<Finding[]>;
+  /** Changes nothing, and throws rather than guess. */
+  observe(signal: AbortSignal): Promise<Inventory>;
+  /** Slow work that machines need first and that clusters share, such as an image. */
+  prepareImage?(task: Task): Promise<void>;
+  ensureInfrastructure(task: Task): Promise<Infrastructure>;
+  /** Makes or adopts the machine, starts it, and returns once it takes commands. */
+  ensureMachine(request: MachineRequest, task: Task): Promise<Machine>;
+  stopMachine?(machine: Machine, task: Task): Promise<void>;
+  stopInfrastructure?(task: Task): Promise<void>;
+  /** Destroys a machine that the provider made; resets one that the user brought. */
+  removeMachine(machine: Machine, task: Task): Promise<void>;
+  /** Removes whatever still carries the cluster's id. */
+  removeInfrastructure(task: Task): Promise<void>;
+  host(machine: Machine): Host;
+  close(): Promise<void>;
+}
+
+/** What a provider is given. */
+export interface ProviderContext {
+  readonly clusterId: string;
+  readonly cluster: Cluster;
+  readonly env: Environment;
+  /** The cluster's certificate authority, for a load balancer's health checks. */
+  readonly caCertificate: string;
+  requests(): readonly MachineRequest[];
+  /** Choices that must not move, and pinned host keys. Stored with the cluster. */
+  recall(key: string): string | undefined;
+  remember(key: string, value: string): Promise<void>;
+  secret(reference: SecretRef): Promise<string>;
+  release(architecture: Architecture, task: Task): Promise<Release>;
+}

@@ -1,0 +1,59 @@
+import { z } from 'zod';
+import { parseCluster } from '../spec/load.ts';
+
+const keyPair = z.object({ certificate: z.string(), key: z.string() });
+const address = z.object({ host: z.string(), port: z.number() });
+
+const machine = z.object({
+  name: z.string(),
+  role: z.enum(['control-plane', 'etcd', 'worker']),
+  group: z.string(),
+  ordinal: z.number(),
+  /** The `address` of its entry under `hosts`, for a machine that the user brought. */
+  host: z.string().optional(),
+  /** These two are saved once the machine has been seen. */
+  identity: z.string().optional(),
+  addresses: z.array(z.string()).optional(),
+  /** It has been part of a proof that passed. */
+  proven: z.boolean().optional(),
+});
+
+const record = z.object({
+  /** Everything that a provider makes carries it. */
+  id: z.string(),
+  createdAt: z.string(),
+  phase: z.enum(['creating', 'created', 'stopped', 'deleting']),
+  cluster: z.unknown().transform(parseCluster),
+  /** The files that the spec refers to, in base64, by the path that it gives. */
+  attachments: z.record(z.string(), z.string()),
+  /** Defaults as they were resolved at creation. */
+  version: z.string(),
+  releaseSource: z.enum(['packages', 'upstream']),
+  proxyMode: z.enum(['iptables', 'nftables', 'none']).optional(),
+  providerMemory: z.record(z.string(), z.string()),
+  infrastructure: z.object({ endpoint: address, published: address.optional(), routesPodTraffic: z.boolean() }).optional(),
+  pki: z.object({
+    ca: keyPair,
+    etcdCa: keyPair,
+    frontProxyCa: keyPair,
+    serviceAccount: z.object({ publicKey: z.string(), key: z.string() }),
+    admin: keyPair,
+    encryptionKey: z.string(),
+  }),
+  machines: z.array(machine),
+  etcd: z.object({
+    /** Saved before any of them starts. */
+    founders: z.array(z.object({ name: z.string(), peerUrl: z.string() })),
+    /** Once true, the cluster is never founded again. */
+    formed: z.boolean(),
+  }),
+  /** The fingerprint of the settings that kubeadm last stored in the cluster. */
+  initialized: z.string().optional(),
+});
+
+export type ClusterRecord = z.output<typeof record>;
+export type MachineRecord = z.output<typeof machine>;
+export type Pki = ClusterRecord['pki'];
+export type KeyPair = z.output<typeof keyPair>;
+
+export const RECORD_FORMAT = { version: 1, parse: (value: unknown): ClusterRecord => record.parse(value) };
