@@ -1,0 +1,78 @@
+import type { Path } from '../../util/yaml.ts';
+import type { Fault } from '../fault.ts';
+import type { ClusterSpec } from '../schema.ts';
+import { placedGroups } from './places.ts';
+
+/** Flags that Slipway sets, with the field that controls them if there is one. */
+type Managed = [flags: RegExp, field?: string][];
+
+const KUBELET: Managed = [
+  [/^node-ip$/, "the host's nodeAddresses"],
+  [/^hostname-override$/, "the host's name"],
+  [/^cluster-domain$/, 'spec.network.dnsDomain'],
+  [/^(config|kubeconfig|bootstrap-kubeconfig|container-runtime-endpoint|pod-manifest-path)$/],
+];
+
+function managedFlags({
+  kubernetes,
+}: ClusterSpec): Record<'apiServer' | 'controllerManager' | 'scheduler' | 'etcd' | 'kubelet', Managed> {
+  const when = (on: unknown, flags: RegExp, field: string): Managed =>
+    on ? [[flags, `spec.kubernetes.${field}`]] : [];
+  const gates = when(Object.keys(kubernetes.featureGates).length, /^feature-gates$/, 'featureGates');
+  const services: Managed[number] = [/^service-cluster-ip-range$/, 'spec.network.services'];
+  return {
+    apiServer: [
+      [/^advertise-address$/, "the host's nodeAddresses"],
+      [/^etcd-(servers|cafile|certfile|keyfile)$/, 'spec.etcd'],
+      [/^(secure-port|client-ca-file|tls-cert-file|tls-private-key-file|service-account-signing-key-file)$/],
+      services,
+      ...gates,
+      ...when(kubernetes.encryptSecrets, /^encryption-provider-config$/, 'encryptSecrets'),
+      ...when(kubernetes.audit.enabled, /^audit-(policy-file|log-(path|maxage|maxbackup|maxsize))$/, 'audit'),
+      ...when(kubernetes.oidc, /^(oidc-(issuer-url|client-id)|authentication-config)$/, 'oidc'),
+    ],
+    controllerManager: [
+      [/^(cluster-cidr|allocate-node-cidrs)$/, 'spec.network.pods'],
+      [/^kubeconfig$/],
+      services,
+      ...gates,
+    ],
+    scheduler: [[/^kubeconfig$/], ...gates],
+    etcd: [
+      [/^(name|data-dir|force-new-cluster|initial-cluster.*|initial-advertise-peer-urls|advertise-client-urls)$/],
+      [/^(listen-(peer|client)-urls|(peer-)?(cert|key|trusted-ca)-file)$/],
+    ],
+    kubelet: KUBELET,
+  };
+}
+
+export function* checkSettings(spec: ClusterSpec): Generator<Fault> {
+  const managed = managedFlags(spec);
+  for (const name of Object.keys(managed) as (keyof typeof managed)[]) {
+    yield* checkFlags(spec.kubernetes[name].extraArgs, managed[name], ['spec', 'kubernetes', name]);
+  }
+  for (const { group, path } of placedGroups(spec))
+    yield* checkFlags(group.kubelet.extraArgs, KUBELET, [...path, 'kubelet']);
+
+  const logins = spec.registry.mirrors.map((login, i) => ({ login, path: ['spec', 'registry', 'mirrors', i] }));
+  for (const { login, path } of [...logins, { login: spec.proxy, path: ['spec', 'proxy'] }]) {
+    if (login?.password && !login.username) {
+      const fix = 'Add username: {env: NAME}.';
+      yield { code: 'SPEC_MISSING_FIELD', path, reads: [path], says: 'has a password but no username', fix };
+    }
+  }
+}
+
+function* checkFlags(args: Record<string, string>, managed: Managed, path: Path): Generator<Fault> {
+  for (const flag of Object.keys(args)) {
+    // The Kubernetes components read "_" in a flag's name as "-".
+    const match = managed.find(([flags]) => flags.test(flag.replaceAll('_', '-')));
+    if (!match) continue;
+    yield {
+      code: 'FLAG_MANAGED',
+      path: [...path, 'extraArgs', flag],
+      says: 'would override a setting that Slipway manages',
+      fix: match[1] ? `Remove it, and set ${match[1]} instead.` : 'Remove it.',
+    };
+  }
+}

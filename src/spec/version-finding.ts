@@ -1,0 +1,16 @@
+import type { Finding, Location } from '../model/finding.ts';
+import { SUPPORTED_MINORS } from './versions.ts';
+
+/** The error for a Kubernetes version that Slipway cannot build. Loading a spec reports it as a warning only. */
+export function versionFinding(version: string | undefined, location?: Location): Finding | undefined {
+  if (version === undefined) return undefined;
+  if (SUPPORTED_MINORS.includes(version.replace(/^v/, '').split('.', 2).join('.'))) return undefined;
+  return {
+    code: 'VERSION_UNSUPPORTED',
+    severity: 'error',
+    subject: { kind: 'Version', name: version },
+    message: `Kubernetes ${version} is not supported.`,
+    fix: `Set spec.kubernetes.version to one from ${SUPPORTED_MINORS[0]} to ${SUPPORTED_MINORS.at(-1)}.`,
+    ...(location && { location }),
+  };
+}
