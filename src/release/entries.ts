@@ -1,0 +1,28 @@
+import { PACKAGES_VERSIONS, UPSTREAM_VERSIONS } from '../spec/versions.ts';
+import type { Entries } from './build.ts';
+import { entry } from './cache.ts';
+import { describeRelease, hostArchitecture, tableRow } from './catalog.ts';
+import { NODE_PACKAGES } from './release.ts';
+import type { ReleaseRequest } from './request.ts';
+
+/** Raise one of these when a change to the code should make cached releases be built anew. */
+export const REVISIONS = { packages: 1, upstream: 1, nodeRoot: 1 } as const;
+
+export const CNI_PLUGINS = ['bandwidth', 'bridge', 'host-local', 'loopback', 'portmap', 'ptp'] as const;
+export const KUBERNETES_PROGRAMS = ['kubeadm', 'kubelet', 'kubectl'] as const;
+export const CONTAINERD_PROGRAMS = ['containerd', 'containerd-shim-runc-v2', 'ctr'] as const;
+
+/** Mirrors play no part in the names: a mirror serves the same content. */
+export function entriesOf({ source, version, architecture }: Omit<ReleaseRequest, 'nodeBase'>): Entries {
+  const upstream = source === 'upstream';
+  const shared = upstream ? [UPSTREAM_VERSIONS, tableRow(version).containerd] : PACKAGES_VERSIONS;
+  const recipe = [REVISIONS[source], shared, describeRelease(source, version)];
+  return {
+    contents: entry(`${source}-${version}-${architecture}`, recipe),
+    tools: entry(`tools-${source}-${version}-${process.platform}-${hostArchitecture()}`, recipe),
+    nodeBase: entry(
+      `node-${source}-${architecture}`,
+      upstream ? UPSTREAM_VERSIONS.debianTag : [REVISIONS.nodeRoot, PACKAGES_VERSIONS.debianSuite, NODE_PACKAGES],
+    ),
+  };
+}

@@ -1,0 +1,139 @@
+import type { Task } from '../engine/step.ts';
+import { codeOf, messageOf, refuseOnErrors, SlipwayError } from '../model/error.ts';
+import type { Finding } from '../model/finding.ts';
+import { versionsOf } from '../spec/versions.ts';
+import type { Contents, Tools } from './build.ts';
+import { artifactsIn, Cache, relocatable, sha256Of } from './cache.ts';
+import { defaultVersions, hostArchitecture, resolveVersion } from './catalog.ts';
+import { entriesOf } from './entries.ts';
+import { checkPackages, type Missing } from './packages/check.ts';
+import type { Architecture, NodeBase, Release, ReleaseSource } from './release.ts';
+import type { ReleaseContext, ReleaseRequest } from './request.ts';
+import { inWorkspace } from './workspace.ts';
+
+export {
+  defaultSource,
+  describeRelease,
+  hostArchitecture,
+  type ReleaseDescription,
+  resolveVersion,
+} from './catalog.ts';
+export type { Mirrors, RegistryCredentials, ReleaseContext, ReleaseRequest } from './request.ts';
+
+export interface ReleaseListing {
+  readonly source: ReleaseSource;
+  readonly version: string;
+  readonly architecture: Architecture;
+  readonly cached: boolean;
+  /** In bytes, when cached. What releases share is counted in each of them. */
+  readonly size?: number;
+}
+
+interface Parts {
+  readonly contents: Contents | undefined;
+  readonly tools: Tools | undefined;
+  readonly nodeBase: NodeBase | undefined;
+}
+
+async function loadParts(context: ReleaseContext, request: ReleaseRequest): Promise<Parts> {
+  const cache = new Cache(context.cacheDirectory);
+  const entries = entriesOf(request);
+  const [contents, tools, nodeBase] = await Promise.all([
+    cache.load(entries.contents),
+    cache.load(entries.tools),
+    request.nodeBase ? cache.load(entries.nodeBase) : undefined,
+  ]);
+  return { contents, tools, nodeBase };
+}
+
+const resolved = (request: ReleaseRequest): ReleaseRequest => ({
+  ...request,
+  version: resolveVersion(request.source, request.version),
+});
+
+/** The release, if the cache has all of it undamaged. Uses no network. */
+export async function findRelease(context: ReleaseContext, request: ReleaseRequest): Promise<Release | undefined> {
+  const { contents, tools, nodeBase } = await loadParts(context, resolved(request));
+  if (!contents || !tools || (request.nodeBase && !nodeBase)) return undefined;
+  const id = sha256Of(relocatable([contents, nodeBase])).slice(0, 16);
+  const aptMirror = request.mirrors?.apt;
+  const base = nodeBase?.kind === 'image' && aptMirror ? { ...nodeBase, aptMirror } : nodeBase;
+  return { ...contents, id, tools, ...(base && { nodeBase: base }) };
+}
+
+async function missingParts(context: ReleaseContext, request: ReleaseRequest): Promise<Missing> {
+  const { contents, tools, nodeBase } = await loadParts(context, request);
+  return { programs: !contents || !tools, nodeBase: request.nodeBase && !nodeBase };
+}
+
+/** What would keep `ensureRelease` from working, found within seconds. */
+export async function checkRelease(
+  context: ReleaseContext,
+  wanted: ReleaseRequest,
+  signal: AbortSignal,
+): Promise<Finding[]> {
+  const request = resolved(wanted);
+  const missing = await missingParts(context, request);
+  if (!missing.programs && !missing.nodeBase) return [];
+  if (request.source === 'packages') return checkPackages(request, context.env, missing);
+  const { checkUpstream } = await import('./upstream/check.ts');
+  return checkUpstream(request, context.env, missing, signal);
+}
+
+/** The release from the cache, after building or downloading whatever it lacks. */
+export async function ensureRelease(context: ReleaseContext, wanted: ReleaseRequest, task: Task): Promise<Release> {
+  const request = resolved(wanted);
+  const cached = await findRelease(context, request);
+  if (cached) return cached;
+  const fromPackages = request.source === 'packages';
+  if (fromPackages) refuseOnErrors(checkPackages(request, context.env, await missingParts(context, request)));
+  const [{ startBuild }, { buildRelease }] = await Promise.all([
+    import('./build.ts'),
+    fromPackages ? import('./packages/source.ts') : import('./upstream/source.ts'),
+  ]);
+  const cache = new Cache(context.cacheDirectory);
+  const subject = { kind: 'Release', name: request.version };
+  try {
+    await inWorkspace(cache, task, (scratch) => {
+      const base = { request, cache, scratch, env: context.env, signal: task.signal };
+      const build = startBuild(base, (detail) => task.progress(detail));
+      return buildRelease(build, entriesOf(request));
+    });
+  } catch (cause) {
+    if (!['ENOSPC', 'EDQUOT', 'EACCES', 'EROFS', 'ENOTDIR'].includes(codeOf(cause) ?? '')) throw cause;
+    throw new SlipwayError(`The release cache cannot be written: ${messageOf(cause)}`, {
+      code: 'RELEASE_CACHE_UNWRITABLE',
+      subject,
+      fix: `Make ${cache.directory} writable with 3 GB free, or set SLIPWAY_CACHE to another folder.`,
+      cause,
+    });
+  }
+  const release = await findRelease(context, request);
+  if (release) return release;
+  throw new SlipwayError(`Files in ${cache.directory} changed while the release was being stored.`, {
+    code: 'RELEASE_CACHE_CHANGED',
+    subject,
+    fix: 'Repeat the command.',
+    transient: true,
+  });
+}
+
+/** Each source's default versions for this computer's architecture, and whatever else is cached. Newest first. */
+export async function listReleases(context: ReleaseContext): Promise<ReleaseListing[]> {
+  const offered = (['packages', 'upstream'] as const).flatMap((source) =>
+    defaultVersions(source).map((version) => `${source}-${version}-${hostArchitecture()}`),
+  );
+  const listings: ReleaseListing[] = [];
+  for (const name of new Set([...offered, ...(await new Cache(context.cacheDirectory).names())])) {
+    const [, source, version, architecture] = /^(packages|upstream)-(\d+\.\d+\.\d+)-(amd64|arm64)$/.exec(name) ?? [];
+    if (!version || !versionsOf(version)) continue;
+    const key = { source: source as ReleaseSource, version, architecture: architecture as Architecture };
+    const parts = await loadParts(context, { ...key, nodeBase: true });
+    const size = artifactsIn(parts).reduce((sum, artifact) => sum + artifact.size, 0);
+    if (parts.contents && parts.tools) listings.push({ ...key, cached: true, size });
+    else if (offered.includes(name)) listings.push({ ...key, cached: false });
+  }
+  return listings.toSorted(
+    (a, b) => a.source.localeCompare(b.source) || b.version.localeCompare(a.version, 'en', { numeric: true }),
+  );
+}

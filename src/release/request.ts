@@ -1,0 +1,41 @@
+import type { Environment } from '../util/process.ts';
+import type { Architecture, ReleaseSource } from './release.ts';
+
+export interface ReleaseContext {
+  readonly cacheDirectory: string;
+  readonly env: Environment;
+}
+
+/** Base URLs that stand in for upstream's hosts and keep their paths. */
+export interface Mirrors {
+  /** For dl.k8s.io. */
+  readonly kubernetes?: string | undefined;
+  /** For github.com. */
+  readonly github?: string | undefined;
+  /** For get.helm.sh. */
+  readonly helm?: string | undefined;
+  /** A Debian archive, for the local provider's node image. */
+  readonly apt?: string | undefined;
+  /** By registry host, such as registry.k8s.io. A path in the URL is put before every repository's name. */
+  readonly registries?: Readonly<Record<string, string>> | undefined;
+}
+
+export interface RegistryCredentials {
+  readonly username: string;
+  readonly password: string;
+}
+
+export interface ReleaseRequest {
+  readonly source: ReleaseSource;
+  /** A full version, as `resolveVersion` returns it. */
+  readonly version: string;
+  readonly architecture: Architecture;
+  readonly nodeBase: boolean;
+  readonly mirrors?: Mirrors | undefined;
+  /** PEM certificates to trust beside the usual ones. */
+  readonly ca?: string | undefined;
+  /** Takes the place of the environment's HTTPS_PROXY and HTTP_PROXY. */
+  readonly proxy?: string | undefined;
+  /** By the host that is really asked, which is the mirror's when there is one. */
+  readonly registryCredentials?: Readonly<Record<string, RegistryCredentials>> | undefined;
+}
