@@ -53,9 +53,9 @@ export class KubeClient {
     this.#http = new Http(connection);
   }
 
-  /** The same credentials and CA at another address, dialled directly. The caller closes it. */
+  /** The same credentials and CA at another address, dialled directly and always verified. The caller closes it. */
   at(url: string, serverName?: string): KubeClient {
-    return new KubeClient({ ...this.#connection, url, serverName, dial: undefined });
+    return new KubeClient({ ...this.#connection, url, serverName, dial: undefined, skipTlsVerify: false });
   }
 
   get<T>(path: string, signal: AbortSignal): Promise<T> {
