@@ -48,7 +48,7 @@ async function createEnvironment(build: Build, prefix: string, specs: readonly s
   }
   await runProgram(build, 'micromamba', [...args, '--override-channels', '--channel', 'conda-forge', ...specs], {
     CONDA_PKGS_DIRS: join(root, 'pkgs'),
-    MAMBA_REGISTER_ENVS: 'false',
+    CONDA_REGISTER_ENVS: 'false',
   });
 }
 

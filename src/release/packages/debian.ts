@@ -64,15 +64,11 @@ async function portableRuntime(build: Build, tree: DebianTree): Promise<NodeFile
   const files: NodeFile[] = [];
   for (const name of libraries) files.push(await nodeFile(tree.library(name), `${LIBRARY_FOLDER}/${name}`));
   for (const path of programs) {
+    // In two calls and in this order: any other way leaves Go programs that crash as they start.
     // Unlike the newer RUNPATH, an RPATH also holds for the libraries' own needs.
-    const changes = [
-      '--set-interpreter',
-      `${LIBRARY_FOLDER}/${loader}`,
-      '--force-rpath',
-      '--set-rpath',
-      LIBRARY_FOLDER,
-    ];
-    await tree.run('usr/bin/patchelf', [...changes, join(tree.root, path)]);
+    await tree.run('usr/bin/patchelf', ['--force-rpath', '--set-rpath', LIBRARY_FOLDER, join(tree.root, path)]);
+    await tree.run('usr/bin/patchelf', ['--set-interpreter', `${LIBRARY_FOLDER}/${loader}`, join(tree.root, path)]);
+    await tree.run(path, ['-v']);
     files.push(await nodeFile(path, path.replace('usr/', '/usr/local/')));
   }
   return files;
