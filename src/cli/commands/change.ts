@@ -1,0 +1,118 @@
+import { findingOf, SlipwayError } from '../../model/error.ts';
+import { isError } from '../../model/finding.ts';
+import type { Context } from '../../operations/context.ts';
+import type { ReleaseSource } from '../../release/release.ts';
+import type { LoadedSpec } from '../../spec/load.ts';
+import { formatDuration } from '../../util/duration.ts';
+import { findProgram } from '../../util/process.ts';
+import type { Credentials } from '../kubeconfig/merge.ts';
+import { countChecks, paragraphs, renderFindings, renderPlan, renderProof } from '../render.ts';
+import type { Session } from '../session.ts';
+import { indent, oneLine, plural, printable, shellWord, type Style } from '../text.ts';
+import { readSpec } from './spec-file.ts';
+
+interface Options {
+  readonly file?: string;
+  readonly releaseSource?: ReleaseSource;
+  readonly timeout?: number;
+  readonly yes?: boolean;
+}
+
+type Applied = Awaited<ReturnType<typeof import('../../operations/apply.ts').apply>>;
+
+const specOf = async (session: Session, { file }: Options): Promise<LoadedSpec | undefined> =>
+  file === undefined ? undefined : readSpec(session, file);
+
+export async function plan(session: Session, name: string | undefined, options: Options): Promise<void> {
+  const request = { spec: await specOf(session, options), name, releaseSource: options.releaseSource };
+  const operation = await import('../../operations/plan.ts');
+  const result = await session.operate({ doing: 'planning', ...options }, (context) =>
+    operation.plan(context, request),
+  );
+  session.result(result, (style) => renderPlan(result, style));
+  if (result.findings.some(isError)) session.exitCode = 1;
+}
+
+export async function apply(session: Session, name: string | undefined, options: Options): Promise<void> {
+  const request = { spec: await specOf(session, options), name, releaseSource: options.releaseSource };
+  const operation = await import('../../operations/apply.ts');
+  try {
+    const conditions = { doing: 'applying', ...options };
+    const result = await session.operate(conditions, (context) => operation.apply(context, request));
+    session.result(result, (style) => summarize(session, result, style));
+    if (!result.proof.ok) session.exitCode = 1;
+  } catch (error) {
+    if (!(error instanceof SlipwayError && error.badInput)) {
+      const input = options.file === '-' ? ', with the same spec on standard input' : '';
+      session.advice = `To carry on from here, run${input}:\n  ${session.hint(...session.args)}`;
+    }
+    throw error;
+  }
+}
+
+function summarize(session: Session, applied: Applied, style: Style): string {
+  const { name, version, created, changes, proof, endpoint, durationMs } = applied;
+  if (!proof.ok) return renderProof(proof, style);
+  const changed = changes.length > 0 ? `${plural(changes.length, 'change')} made` : 'nothing to change';
+  const kubectl = findProgram('kubectl', session.terminal.env) ? 'kubectl' : (applied.kubectlPath ?? 'kubectl');
+  const commands = [
+    `export KUBECONFIG=${shellWord(applied.kubeconfigPath)}`,
+    `${shellWord(kubectl)} get nodes`,
+    session.hint('verify', name),
+    session.hint('delete', name),
+  ];
+  return paragraphs(
+    renderFindings(proof.warnings, style),
+    `${style.green(`Cluster ${name} is ready`)} (${created ? 'created' : changed}, ${formatDuration(durationMs)}).\n` +
+      indent(`${oneLine(`Kubernetes ${version} at ${endpoint}`)}\nProof: ${countChecks(proof.checks)}`),
+    `Use it, prove it again or remove it with:\n${indent(printable(commands.join('\n')))}`,
+  );
+}
+
+export async function start(session: Session, name: string | undefined, options: Options): Promise<void> {
+  const power = await import('../../operations/power.ts');
+  const proof = await session.operate({ doing: 'starting', ...options }, (context) => power.start(context, name));
+  session.result(proof, (style) =>
+    proof.ok
+      ? paragraphs(
+          renderFindings(proof.warnings, style),
+          `The cluster is running. Proof: ${countChecks(proof.checks)}.`,
+        )
+      : renderProof(proof, style),
+  );
+  if (!proof.ok) session.exitCode = 1;
+}
+
+export async function stop(session: Session, name: string | undefined, options: Options): Promise<void> {
+  const power = await import('../../operations/power.ts');
+  await session.operate({ doing: 'stopping', ...options }, (context) => power.stop(context, name));
+  const again = session.hint('start', ...(name === undefined ? [] : [name]));
+  session.result({ stopped: true }, () => `The cluster is stopped. Bring it back with \`${again}\`.`);
+}
+
+export async function remove(session: Session, name: string, options: Options): Promise<void> {
+  const { deleteCluster } = await import('../../operations/delete.ts');
+  const { kubeconfig } = await import('../../operations/kubeconfig.ts');
+  const result = await session.operate({ doing: 'deleting', ...options }, async (context) => {
+    // Read first, since it goes with the state. A half-made cluster has none, and is deleted all the same.
+    const credentials = await kubeconfig(context, name).catch(() => undefined);
+    const deleted = await deleteCluster(context, name);
+    if (credentials) await unmerge(context, credentials);
+    return deleted;
+  });
+  session.result(result, () => `Cluster ${oneLine(result.name)} is deleted.`);
+}
+
+/** The cluster is gone by now, so trouble with the user's kubeconfig is only a warning. */
+async function unmerge(context: Context, credentials: Credentials): Promise<void> {
+  const { defaultKubeconfigs, unmergeKubeconfig } = await import('../kubeconfig/merge.ts');
+  for (const path of defaultKubeconfigs(context.env, context.store.location)) {
+    try {
+      if (!(await unmergeKubeconfig(path, credentials))) continue;
+      context.emit({ type: 'note', message: `Removed slipway-${credentials.name} from ${path}.` });
+    } catch (error) {
+      const fix = `If the file has entries named slipway-${credentials.name}, remove them by hand.`;
+      context.emit({ type: 'finding', finding: { ...findingOf(error), severity: 'warning', fix } });
+    }
+  }
+}

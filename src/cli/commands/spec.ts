@@ -1,0 +1,45 @@
+import { writeFile } from 'node:fs/promises';
+import { stringify } from 'yaml';
+import { codeOf, messageOf } from '../../model/error.ts';
+import type { ProviderName } from '../../spec/groups.ts';
+import { starterSpec } from '../../spec/starter.ts';
+import { fileError } from '../../util/text.ts';
+import type { Session } from '../session.ts';
+import { oneLine, plural, printable } from '../text.ts';
+import { readSpec } from './spec-file.ts';
+
+export async function init(
+  session: Session,
+  name: string,
+  { provider, file }: { provider: ProviderName; file: string },
+): Promise<void> {
+  const content = starterSpec(name, provider);
+  if (file === '-') return session.result({ name, provider, content }, () => content);
+  await writeFile(file, content, { flag: 'wx' }).catch((error: unknown) => {
+    const fix = 'Name another file with -f FILE, or print the spec with -f -.';
+    throw codeOf(error) === 'EEXIST'
+      ? fileError('FILE_EXISTS', { file }, 'The file exists already, and has been left as it is.', fix)
+      : fileError('FILE_UNWRITABLE', { file }, `The file cannot be written: ${messageOf(error)}`, fix);
+  });
+  const next = [session.hint('plan', '-f', file), session.hint('apply', '-f', file)];
+  session.result({ name, provider, file }, () => `Wrote ${oneLine(file)}. Edit it, then run:\n  ${next.join('\n  ')}`);
+}
+
+export async function validate(session: Session, { file }: { file: string }): Promise<void> {
+  const { cluster, warnings } = await readSpec(session, file);
+  const { name } = cluster.metadata;
+  if (!session.json) session.warn(warnings);
+  const caveat = warnings.length > 0 ? `, with ${plural(warnings.length, 'warning')}` : '';
+  session.result({ ok: true, name, findings: warnings }, () => `The spec of cluster ${name} is valid${caveat}.`);
+}
+
+export async function convert(session: Session, { file }: { file: string }): Promise<void> {
+  const { cluster, warnings } = await readSpec(session, file);
+  session.warn(warnings);
+  // YAML 1.1, as Kubernetes reads it, so that "yes" and "1.30" keep their quotes.
+  const yaml = stringify(cluster, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false });
+  // Inside double quotes the spelled-out form of a control character means that same character.
+  const quotedYaml = (): string =>
+    printable(stringify(cluster, { lineWidth: 0, aliasDuplicateObjects: false, defaultStringType: 'QUOTE_DOUBLE' }));
+  session.result(cluster, () => (printable(yaml) === yaml ? yaml : quotedYaml()));
+}

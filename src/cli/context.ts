@@ -1,0 +1,20 @@
+import type { Context } from '../operations/context.ts';
+import { DirectoryStore } from '../state/directory.ts';
+import { RECORD_FORMAT } from '../state/record.ts';
+import { directoriesOf } from './directories.ts';
+
+export type ContextOptions = Partial<Pick<Context, 'env' | 'signal' | 'emit' | 'confirm'>>;
+
+/** With nothing given: this process's environment, no deadline, no output, and consent to nothing. */
+export function createContext(options: ContextOptions = {}): Context {
+  const { env = process.env, signal = new AbortController().signal } = options;
+  const { home, cache } = directoriesOf(env);
+  return {
+    store: new DirectoryStore(home, RECORD_FORMAT),
+    cacheDirectory: cache,
+    env,
+    signal,
+    emit: options.emit ?? (() => undefined),
+    confirm: options.confirm ?? (() => Promise.resolve(false)),
+  };
+}

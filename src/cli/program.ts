@@ -1,0 +1,213 @@
+import { Argument, Command, Option } from 'commander';
+import type { Session } from './session.ts';
+import { parseDuration } from './usage.ts';
+
+/** Runs a command's work. The work is imported only then, which keeps --help and completion quick. */
+export type Dispatch = (work: (session: Session) => Promise<void>) => Promise<void>;
+
+export const EXAMPLES = new WeakMap<Command, readonly string[]>();
+
+const specs = (): Promise<typeof import('./commands/spec.ts')> => import('./commands/spec.ts');
+const changes = (): Promise<typeof import('./commands/change.ts')> => import('./commands/change.ts');
+const inspections = (): Promise<typeof import('./commands/inspect.ts')> => import('./commands/inspect.ts');
+const access = (): Promise<typeof import('./commands/access.ts')> => import('./commands/access.ts');
+const releases = (): Promise<typeof import('./commands/release.ts')> => import('./commands/release.ts');
+const shells = (): Promise<typeof import('./commands/shell.ts')> => import('./commands/shell.ts');
+
+const name = (): Argument => new Argument('[NAME]', 'the cluster; may be left out when there is only one');
+const file = (): Option => new Option('-f, --file <FILE>', 'the cluster file; - reads standard input');
+const yes = (): Option => new Option('-y, --yes', 'agree to the listed changes without being asked');
+const timeout = (text: string = 'give up after this long, such as 90s, 5m or 1h30m'): Option =>
+  new Option('--timeout <DURATION>', text).argParser(parseDuration);
+const releaseSource = (): Option =>
+  new Option('--release-source <SOURCE>', 'where Kubernetes comes from').choices(['packages', 'upstream']);
+
+function withExamples(command: Command, examples: readonly string[]): Command {
+  EXAMPLES.set(command, examples);
+  return command.addHelpText('after', `\nExamples:\n${examples.map((example) => `  ${example}`).join('\n')}`);
+}
+
+const add = (parent: Command, word: string, description: string, ...examples: string[]): Command =>
+  withExamples(parent.command(word).description(description), examples);
+
+/** `configure` is applied before the commands are added, so that they inherit what it sets. */
+export function createProgram(dispatch: Dispatch, configure: (program: Command) => void = () => undefined): Command {
+  const program = new Command('slipway')
+    .description('Creates and runs Kubernetes clusters on your own machines, and proves that they work.')
+    .addOption(new Option('-o, --output <FORMAT>', 'the form of results and errors').choices(['text', 'json']))
+    .option('-V, --version', "print Slipway's version")
+    .helpOption('-h, --help', 'show help, with examples')
+    .helpCommand('help [COMMAND]', 'show help for a command')
+    .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() });
+  withExamples(program, ['slipway apply', 'slipway init prod --provider ssh', 'slipway apply -f cluster.yaml']);
+  configure(program);
+  addFileCommands(program, dispatch);
+  addChangeCommands(program, dispatch);
+  addUseCommands(program, dispatch);
+  addToolCommands(program, dispatch);
+  return program;
+}
+
+function addFileCommands(program: Command, dispatch: Dispatch): void {
+  program.commandsGroup('Describe a cluster:');
+  add(
+    program,
+    'init',
+    'Write a commented starter file',
+    'slipway init',
+    'slipway init prod --provider ssh -f prod.yaml',
+  )
+    .argument('[NAME]', 'the name of the new cluster', 'dev')
+    .addOption(new Option('--provider <PROVIDER>', 'where its machines are').choices(['local', 'ssh']).default('local'))
+    .option('-f, --file <FILE>', 'the file to write, which must not exist; - is standard output', 'cluster.yaml')
+    .action((cluster, options) => dispatch(async (session) => (await specs()).init(session, cluster, options)));
+
+  add(program, 'validate', 'Check a cluster file, using no network', 'slipway validate -f cluster.yaml')
+    .addOption(file().makeOptionMandatory())
+    .action((options) => dispatch(async (session) => (await specs()).validate(session, options)));
+
+  add(program, 'convert', 'Print a cluster file as a native spec', 'slipway convert -f cluster.yaml -o json')
+    .addOption(file().makeOptionMandatory())
+    .action((options) => dispatch(async (session) => (await specs()).convert(session, options)));
+}
+
+function addChangeCommands(program: Command, dispatch: Dispatch): void {
+  program.commandsGroup('Make and change it:');
+  add(program, 'plan', 'Run the early checks and show what apply would change', 'slipway plan -f cluster.yaml')
+    .addArgument(name())
+    .addOption(file())
+    .addOption(releaseSource())
+    .addOption(timeout())
+    .action((cluster, options) => dispatch(async (session) => (await changes()).plan(session, cluster, options)));
+
+  add(
+    program,
+    'apply',
+    'Create, resume or change a cluster, and prove that it works. Without a file it uses the stored spec; with no ' +
+      'cluster either, it makes a one-node local cluster named dev.',
+    'slipway apply',
+    'slipway apply -f cluster.yaml',
+    'slipway apply prod --yes --timeout 30m',
+  )
+    .summary('Create, resume or change a cluster, and prove that it works')
+    .addArgument(name())
+    .addOption(file())
+    .addOption(yes())
+    .addOption(releaseSource())
+    .addOption(timeout())
+    .action((cluster, options) => dispatch(async (session) => (await changes()).apply(session, cluster, options)));
+
+  add(program, 'stop', "Stop a cluster's machines and keep their data", 'slipway stop dev')
+    .addArgument(name())
+    .addOption(timeout())
+    .action((cluster, options) => dispatch(async (session) => (await changes()).stop(session, cluster, options)));
+
+  add(program, 'start', 'Start a stopped cluster and prove that it works', 'slipway start dev')
+    .addArgument(name())
+    .addOption(timeout())
+    .action((cluster, options) => dispatch(async (session) => (await changes()).start(session, cluster, options)));
+
+  add(program, 'delete', 'Remove a cluster and all its data', 'slipway delete dev', 'slipway delete dev --yes')
+    .argument('<NAME>', 'the cluster')
+    .addOption(yes())
+    .addOption(timeout())
+    .action((cluster, options) => dispatch(async (session) => (await changes()).remove(session, cluster, options)));
+}
+
+function addUseCommands(program: Command, dispatch: Dispatch): void {
+  program.commandsGroup('Use and check it:');
+  add(program, 'list', 'List the clusters', 'slipway list', 'slipway list -o json').action(() =>
+    dispatch(async (session) => (await inspections()).list(session)),
+  );
+
+  add(
+    program,
+    'status',
+    'Show the health of a cluster and its machines',
+    'slipway status',
+    'slipway status prod -o json',
+  )
+    .addArgument(name())
+    .addOption(timeout())
+    .action((cluster, options) => dispatch(async (session) => (await inspections()).status(session, cluster, options)));
+
+  add(
+    program,
+    'verify',
+    'Prove with real traffic that a cluster works',
+    'slipway verify',
+    'slipway verify --kubeconfig ~/.kube/config --context staging --timeout 90s',
+  )
+    .addArgument(name())
+    .option('--kubeconfig <FILE>', "verify the cluster in this kubeconfig, which need not be one of Slipway's")
+    .option('--context <CONTEXT>', 'the context to use from --kubeconfig')
+    .option('--probe-image <IMAGE>', 'the image of the probe pods')
+    .addOption(timeout('how long a check may take to pass, such as 90s or 5m'))
+    .action((cluster, options) => dispatch(async (session) => (await inspections()).verify(session, cluster, options)));
+
+  add(
+    program,
+    'kubeconfig',
+    "Print the administrator's kubeconfig, or merge it into yours",
+    'slipway kubeconfig prod > prod.kubeconfig',
+    'slipway kubeconfig prod --merge --use',
+  )
+    .addArgument(name())
+    .option('--merge [FILE]', 'add it as slipway-NAME to FILE, or else to $KUBECONFIG or ~/.kube/config')
+    .option('--use', 'with --merge: make it the current context even if there is one')
+    .action((cluster, options) => dispatch(async (session) => (await access()).kubeconfig(session, cluster, options)));
+
+  add(
+    program,
+    'exec',
+    'Open a root shell on a machine, or run a command there',
+    'slipway exec dev dev-cp-1',
+    'slipway exec dev dev-cp-1 -- journalctl -u kubelet -n 50',
+  )
+    .usage('[options] <NAME> <MACHINE> [-- COMMAND...]')
+    .argument('<NAME>', 'the cluster')
+    .argument('<MACHINE>', 'the machine, as status names it')
+    .argument('[COMMAND...]', "a program and its arguments; its exit code becomes Slipway's")
+    .addOption(timeout())
+    .action((cluster, machine, command, options) =>
+      dispatch(async (session) => (await access()).exec(session, { cluster, machine, command }, options)),
+    );
+}
+
+function addToolCommands(program: Command, dispatch: Dispatch): void {
+  program.commandsGroup('Other:');
+  const release = add(program, 'release', 'List and build Kubernetes releases', 'slipway release list');
+  add(release, 'list', 'List the releases', 'slipway release list').action(() =>
+    dispatch(async (session) => (await releases()).list(session)),
+  );
+  add(
+    release,
+    'build',
+    'Download or build a release into the cache, ahead of apply',
+    'slipway release build 1.34',
+    'slipway release build -f cluster.yaml --arch arm64',
+  )
+    .argument('[VERSION]', "the Kubernetes version; by default the file's, or else the newest")
+    .addOption(file())
+    .addOption(releaseSource())
+    .addOption(new Option('--arch <ARCH>', "the machines' architecture").choices(['amd64', 'arm64']))
+    .addOption(timeout())
+    .action((version, options) => dispatch(async (session) => (await releases()).build(session, version, options)));
+
+  add(
+    program,
+    'completion',
+    'Print the script that completes commands in a shell',
+    'source <(slipway completion bash)',
+    'slipway completion zsh > "${fpath[1]}/_slipway"',
+    'slipway completion fish > ~/.config/fish/completions/slipway.fish',
+  )
+    .addArgument(new Argument('<SHELL>', 'the shell').choices(['bash', 'zsh', 'fish']))
+    .action((shell) => dispatch(async (session) => (await shells()).script(session, shell)));
+
+  program
+    .command('__complete', { hidden: true })
+    .argument('[WORDS...]')
+    .action((words) => dispatch(async (session) => (await shells()).candidates(session, program, words)));
+  program.helpCommand(true);
+}

@@ -1,0 +1,62 @@
+import { type Command, CommanderError } from 'commander';
+import { createProgram } from './program.ts';
+import { Session } from './session.ts';
+import type { Terminal } from './terminal.ts';
+import { usageError } from './usage.ts';
+import { ownVersion } from './version.ts';
+
+/** Read ahead of the parser, whose own errors must come in the form that was asked for. */
+function asksForJson(args: readonly string[]): boolean {
+  const own = args.includes('--') ? args.slice(0, args.indexOf('--')) : args;
+  const formats = own.map((word, index) =>
+    word === '-o' || word === '--output' ? own[index + 1] : /^(?:-o|--output=)(.+)$/.exec(word)?.[1],
+  );
+  return formats.findLast(Boolean) === 'json';
+}
+
+export const openSession = (args: readonly string[], terminal: Terminal, interrupt: AbortSignal): Session =>
+  new Session(terminal, args, interrupt, asksForJson(args));
+
+/** Runs one command line, reports its result or failure, and returns the exit code. */
+export async function runCli(session: Session): Promise<number> {
+  const { stdout, stderr } = session.terminal;
+  const program = createProgram(
+    (work) => work(session),
+    (root) =>
+      root.exitOverride().configureOutput({
+        writeOut: (text) => stdout.write(text),
+        writeErr: (text) => session.json || stderr.write(text),
+        outputError: () => undefined,
+      }),
+  );
+  program.on('option:version', () => {
+    const version = ownVersion();
+    session.result({ version }, () => version);
+    throw new CommanderError(0, 'commander.version', version);
+  });
+  try {
+    await program.parseAsync(session.args, { from: 'user' });
+  } catch (error) {
+    if (!(error instanceof CommanderError)) session.fail(error);
+    else if (error.exitCode !== 0) session.fail(explain(error, program, session));
+  }
+  return session.exitCode;
+}
+
+function explain(error: CommanderError, program: Command, session: Session): Error {
+  const path: string[] = [];
+  let command = program;
+  for (const word of session.args) {
+    const next = command.commands.find((each) => each.name() === word);
+    if (!next) continue;
+    path.push(word);
+    command = next;
+  }
+  const help = `Run \`${session.hint(...path, '--help')}\` for the usage and examples.`;
+  if (error.code === 'commander.help') return usageError('Name one of the commands.', help);
+  const [problem = '', suggestion] = error.message.replace(/^error: /, '').split(/\n\((Did you mean .*)\)$/);
+  const dashes =
+    path[0] === 'exec' && error.code === 'commander.unknownOption' && "Put -- before the machine's command.";
+  const sentence = `${problem.charAt(0).toUpperCase()}${problem.slice(1).replace(/\.?$/, '.')}`;
+  return usageError(sentence, [dashes || suggestion, help].filter(Boolean).join(' '));
+}
