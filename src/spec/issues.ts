@@ -63,7 +63,7 @@ function translate(issue: Issue, path: Path): Fault[] {
   switch (issue.code) {
     case 'invalid_value': {
       const options = issue.values.map(String);
-      const hint = typeof issue.input === 'string' ? didYouMean(issue.input, options) : '';
+      const hint = typeof issue.input === 'string' && options.length > 1 ? didYouMean(issue.input, options) : '';
       return invalid(
         `cannot be ${value ?? kindOf(issue.input)}`,
         `${hint}Use ${options.length > 1 ? 'one of: ' : ''}${options.join(', ')}.`,
@@ -126,10 +126,7 @@ function unknownField(parent: Path, key: string): Fault {
     const fix = 'Use provider "ssh" with machines that you have made, or "local" for containers on this computer.';
     return { code: 'PROVIDER_UNAVAILABLE', path, says: 'is not available in this version of Slipway', fix };
   }
-  const otherName = OTHER_NAMES.get(key) ?? '';
-  const sibling = fields.includes(otherName) ? otherName : suggest(key, fields);
-  if (sibling) return { code, path, says, fix: `Did you mean "${sibling}"?`, meant: [...parent, sibling] };
-  if (schema && unwrap(schema) === secretRef) {
+  if (schema && unwrap(schema) === secretRef && !suggest(key, fields)) {
     return {
       code,
       path: parent,
@@ -143,6 +140,9 @@ function unknownField(parent: Path, key: string): Fault {
     const meant = [...parent, beforeColon];
     return { code, path: meant, says: 'has no space after its ":"', fix: 'Add the space.', meant };
   }
+  const otherName = OTHER_NAMES.get(key) ?? '';
+  const sibling = fields.includes(otherName) ? otherName : suggest(key, fields);
+  if (sibling) return { code, path, says, fix: `Did you mean "${sibling}"?`, meant: [...parent, sibling] };
   const meant = placeOf(key, parent);
   if (meant) {
     const fix = `Did you mean ${describePath(meant)}? Move it there, and check the indentation.`;

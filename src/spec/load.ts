@@ -44,12 +44,15 @@ export function parseSpec(bytes: Uint8Array | string, file: string): LoadedSpec 
   const { faults, version } = checkValidParts(input.spec, name ?? '', formFaults);
   const unsupported = versionFinding(version, locate(['spec', 'kubernetes', 'version']));
   const garbled = new Set(lookalikes.map(({ location }) => location?.line));
+  // A field that is only wrong for its smart quotes needs no second finding.
+  const isEcho = ({ message, location }: Finding): boolean =>
+    garbled.has(location?.line) && /[\u2018-\u201F]|<U\+/.test(message);
   const findings = [
     ...duplicates,
     ...lookalikes,
     ...[...formFaults, ...faults]
       .map((fault) => ({ ...findingOf(fault, subject), location: locate(fault.path) }))
-      .filter(({ location }) => !garbled.has(location.line)),
+      .filter((finding) => !isEcho(finding)),
     ...(unsupported ? [{ ...unsupported, severity: 'warning' as const }] : []),
   ].sort(byPosition);
 

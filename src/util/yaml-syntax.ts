@@ -103,13 +103,21 @@ function lookalike(plain: string, offset: number, at: Syntax['at']): Finding | u
 const INDENT_FIX =
   'Line up the entries of a mapping or list, put a space after each ":", and quote text that has ": " in it.';
 
+/** Causes that the parser only stumbles over later, or describes badly. */
+const LEFTOVERS: readonly [pattern: RegExp, message: string, fix: string][] = [
+  [/^<{7} /m, 'The file has a merge conflict in it.', 'Resolve it.'],
+  [/^```/m, 'This is a Markdown code fence, copied along with the text.', 'Remove the lines that begin with ```.'],
+  [/^\/[/*]/m, 'YAML and JSON have no // or /* comments.', 'Remove the comment, or begin it with "#".'],
+];
+
 function syntaxFinding(error: YAMLError, text: string, at: Syntax['at']): Finding {
   const location = at(error.pos[0]);
   const finding = (code: Uppercase<string>, message: string, fix: string, where = location): Finding =>
     fileError(code, where, message, fix).finding;
-  const conflict = /^<{7} /m.exec(text);
-  if (conflict)
-    return finding('YAML_SYNTAX', 'The file has a merge conflict in it.', 'Resolve it.', at(conflict.index));
+  for (const [pattern, message, fix] of LEFTOVERS) {
+    const index = text.search(pattern);
+    if (index >= 0) return finding('YAML_SYNTAX', message, fix, at(index));
+  }
   const line = text.split('\n', location.line).at(-1) ?? '';
   if (error.code === 'TAB_AS_INDENT' || (/^ *\t/.test(line) && !/^\s*[{[]/.test(text))) {
     return finding(

@@ -21,7 +21,9 @@ export function* checkAddons({ addons }: ClusterSpec): Generator<Fault> {
       const [code, path] = ['ADDON_DEPENDENCY' as const, [...ADDONS, i, 'dependsOn', j]];
       const needed = byName.get(name);
       if (!needed) {
-        const fix = `${didYouMean(name, byName.keys())}Name an add-on from spec.addons.`;
+        // Comparing each name with every other takes too long in a huge list.
+        const hint = byName.size <= 100 ? didYouMean(name, byName.keys()) : '';
+        const fix = `${hint}Name an add-on from spec.addons.`;
         yield { code, path, reads: [ADDONS], says: `is "${name}", which is not among the add-ons`, fix };
       } else if (addon.enabled && !needed.enabled) {
         yield { code, path, says: `is "${name}", which is disabled`, fix: 'Enable it, or remove the dependency.' };

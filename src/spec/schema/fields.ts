@@ -17,8 +17,11 @@ export function isLabelKey(key: string): boolean {
   return LABEL_NAME.test(key.slice(slash + 1)) && (slash < 0 || DNS_SUBDOMAIN.test(key.slice(0, slash)));
 }
 
-export const line = z
+const printable = z
   .string()
+  .refine((value) => !/(?![\r\n])\p{Cc}/u.test(value), complaint('has a control character in it', 'Remove it.'));
+
+export const line = printable
   .regex(/^[^\r\n]+$/, complaint('must be one line of text and not empty', 'Give it a value, or remove the field.'));
 
 const NAME_FIX = 'Use lower-case letters, digits and "-", and begin and end with a letter or digit.';
@@ -41,8 +44,7 @@ export const cidr = z
   .refine(isCidr, complaint('is not an address range', 'Write an address and a prefix length, as in 10.244.0.0/16.'));
 export const port = z.int().min(1).max(65535);
 
-export const absolutePath = z
-  .string()
+export const absolutePath = printable
   .regex(
     /^(?!.*\/\.\.(\/|$))\/[^\r\n]+$/,
     complaint('is not an absolute path', 'Begin the path with "/" and leave out "..".'),
@@ -54,7 +56,7 @@ export function url(schemes: readonly string[] = ['https', 'http']): z.ZodString
   return z.string().superRefine((value, context) => {
     const refuse = (message: string, fix: string): void => context.addIssue(complaint(message, fix).error);
     // Tested on the text: a "/" or "#" in a password makes URL parsers see no password at all.
-    if (/^([a-z]+:\/\/)?[^/]*(:.*)?@/i.test(value)) {
+    if (value.includes('@')) {
       refuse(
         'has credentials in the URL',
         'Take them out. A proxy or registry mirror takes username: {env: NAME} and password: {env: NAME}.',

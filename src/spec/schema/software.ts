@@ -83,12 +83,17 @@ export const network = z.strictObject({
   mtu: z.int().min(576).max(65535).optional().describe("The MTU of the pods' interfaces."),
 });
 
+const source = line.refine(
+  (value) => !/^[a-z]+:\/\/[^/:]*:[^/]*@/i.test(value),
+  complaint('has a password in the URL', 'Download it first, and give the path of the copy.'),
+);
+
 export const addon = z
   .strictObject({
     name: dnsLabel.describe(`The name. With no manifest, kustomize or chart, one of: ${NAMED_ADDONS.join(', ')}.`),
-    manifest: line.optional().describe('Where the plain manifests are.'),
-    kustomize: line.optional().describe('A kustomize directory.'),
-    chart: line.optional().describe('A Helm chart: a path, an OCI reference, or a name in the repository.'),
+    manifest: source.optional().describe('Where the plain manifests are.'),
+    kustomize: source.optional().describe('A kustomize directory.'),
+    chart: source.optional().describe('A Helm chart: a path, an OCI reference, or a name in the repository.'),
     repository: url(['https', 'http', 'oci']).optional().describe('The Helm repository of the chart.'),
     version: line.optional().describe('The version of the chart or named add-on.'),
     namespace: dnsLabel.optional().describe('The namespace to install into.'),
