@@ -1,21 +1,14 @@
-import { readFile, stat } from 'node:fs/promises';
 import type { RequestOptions } from 'node:https';
 import { dirname, resolve } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { codeOf, messageOf, SlipwayError } from '../model/error.ts';
-import { decodeText } from '../util/text.ts';
+import { messageOf, type SlipwayError } from '../model/error.ts';
+import { decodeText, fileError, readBounded } from '../util/text.ts';
 import type { Connection } from './connection.ts';
 
 const MAX_BYTES = 16 * 2 ** 20;
 
 const bad = (file: string, message: string, fix: string, line?: number): SlipwayError =>
-  new SlipwayError(`${file} ${message}`, {
-    code: 'KUBECONFIG_INVALID',
-    subject: { kind: 'File', name: file },
-    location: { file, line },
-    fix,
-    badInput: true,
-  });
+  fileError('KUBECONFIG_INVALID', { file, line }, `${file} ${message}`, fix);
 
 /** A connection from anybody's kubeconfig: certificates, tokens, OIDC or an exec plugin. */
 export async function connectionFromKubeconfig(file: string, context?: string): Promise<Connection> {
@@ -70,16 +63,9 @@ export async function connectionFromKubeconfig(file: string, context?: string): 
 }
 
 async function load(file: string): Promise<KubeConfig> {
-  let bytes: Buffer | undefined;
-  try {
-    if ((await stat(file)).size <= MAX_BYTES) bytes = await readFile(file);
-  } catch (error) {
-    const problem = codeOf(error) === 'ENOENT' ? 'does not exist.' : `cannot be read: ${messageOf(error)}`;
-    throw bad(file, problem, 'Name a kubeconfig file that you can read.');
-  }
-  if (!bytes) throw bad(file, 'is larger than 16 MiB.', 'Name a kubeconfig file.');
+  const text = decodeText(await readBounded(file, MAX_BYTES), file);
   const [{ KubeConfig }, { parseDocument }] = await Promise.all([import('@kubernetes/client-node'), import('yaml')]);
-  const document = parseDocument(decodeText(bytes));
+  const document = parseDocument(text);
   const [flaw] = document.errors;
   // The parser's own message quotes the line, which may hold a key.
   if (flaw) throw bad(file, `is not valid YAML (${flaw.code}).`, 'Correct that line.', flaw.linePos?.[0].line);

@@ -16,7 +16,8 @@ export interface Rule {
 
 /** The object that declares a webhook or an aggregated API. */
 export interface HookOwner {
-  readonly kind: 'MutatingWebhookConfiguration' | 'ValidatingWebhookConfiguration' | 'CustomResourceDefinition' | 'APIService';
+  readonly kind:
+    'MutatingWebhookConfiguration' | 'ValidatingWebhookConfiguration' | 'CustomResourceDefinition' | 'APIService';
   readonly name: string;
 }
 
@@ -79,7 +80,9 @@ const has = (list: readonly string[] | undefined, ...wanted: string[]): boolean 
   list?.some((item) => item === '*' || wanted.includes(item)) ?? false;
 
 export const coversConfigMaps = ({ rules = [] }: Pick<Hook, 'rules'>): boolean =>
-  rules.some((rule) => has(rule.apiGroups, '') && has(rule.resources, 'configmaps', '*/*') && has(rule.operations, 'CREATE'));
+  rules.some(
+    (rule) => has(rule.apiGroups, '') && has(rule.resources, 'configmaps', '*/*') && has(rule.operations, 'CREATE'),
+  );
 
 /** Resources whose creation the webhook asks to see, as far as its rules name them. */
 export const createdResources = ({ rules = [] }: Pick<Hook, 'rules'>): { apiVersion: string; resource: string }[] =>

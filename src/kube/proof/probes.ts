@@ -30,7 +30,11 @@ export const probeSpec = (image: string, name: string): object => ({
       imagePullPolicy: 'IfNotPresent',
       command: ['busybox', 'sh', '-c', SERVE, name],
       terminationMessagePolicy: 'FallbackToLogsOnError',
-      securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: ['ALL'] } },
+      securityContext: {
+        allowPrivilegeEscalation: false,
+        readOnlyRootFilesystem: true,
+        capabilities: { drop: ['ALL'] },
+      },
     },
   ],
 });
@@ -90,7 +94,7 @@ export class Probes {
       return verdictOf(error, 'unknown', `the probe pod for ${node} cannot be created`);
     }
     const pod = (await this.#pods()).get(name);
-    if (!pod) return unknown(`the probe pod on ${node} is gone`, 10_000);
+    if (!pod) return unknown(`the probe pod on ${node} was created but is not listed`, 10_000);
     const { phase, podIP } = pod.status ?? {};
     if (phase === 'Running' && podIP) return { name, node, address: podIP };
     const problem = podProblem(pod);

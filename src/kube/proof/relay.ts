@@ -33,7 +33,9 @@ export class Relay {
   constructor(run: Run) {
     this.#run = run;
     this.#name = `0-slipway-proof-${run.id}`;
-    run.onClose((signal) => (this.#written ? run.target.endpoint.delete(`${MUTATING}/${this.#name}`, signal) : undefined));
+    run.onClose((signal) =>
+      this.#written ? run.target.endpoint.delete(`${MUTATING}/${this.#name}`, signal) : undefined,
+    );
   }
 
   /** Writes the copies, unless they are current. */

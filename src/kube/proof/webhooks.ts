@@ -71,7 +71,11 @@ async function secondOpinion(run: Run, client: KubeClient, hook: Hook): Promise<
       if (!found) return;
       const spec = found.kind === 'Pod' ? { containers: [{ name: 'probe', image: 'probe' }] } : undefined;
       const object = { apiVersion, kind: found.kind, metadata: { name: `slipway-proof-${run.id}` }, spec };
-      await client.create(`${root}${found.namespaced ? '/namespaces/default' : ''}/${resource}?dryRun=All`, object, signal);
+      await client.create(
+        `${root}${found.namespaced ? '/namespaces/default' : ''}/${resource}?dryRun=All`,
+        object,
+        signal,
+      );
     };
     const outcome = classify(await run.call(create, 35_000).then(() => '', messageOf), hook.name);
     if (outcome) return outcome.kind === 'answered' ? undefined : outcome.reason;
@@ -127,7 +131,9 @@ export function checkAggregatedApis(
     async (all) => {
       const checks = all
         .filter(({ metadata: { name }, spec }) => spec.service && filter({ kind: 'APIService', name }))
-        .map((api) => onEachServer(run, servers, `aggregated-api/${api.metadata.name}`, (server) => judge(api, server)));
+        .map((api) =>
+          onEachServer(run, servers, `aggregated-api/${api.metadata.name}`, (server) => judge(api, server)),
+        );
       return (await Promise.all(checks)).flat();
     },
   );
