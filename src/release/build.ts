@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Environment } from '../util/process.ts';
 import type { Bytes, Cache, Entry } from './cache.ts';
 import { archiveOf, digestOf, type ImageParts } from './oci/image.ts';
@@ -22,16 +23,18 @@ export interface Build {
 export type Contents = Omit<Release, 'id' | 'tools' | 'nodeBase'>;
 export type Tools = Release['tools'];
 
-/** The three manifests that make up a release. */
+/** The manifests that make up a release. */
 export interface Entries {
   readonly contents: Entry<Contents>;
   readonly tools: Entry<Tools>;
   readonly nodeBase: Entry<NodeBase>;
+  readonly kubeVip: Entry<Image>;
 }
 
 export function startBuild(base: Omit<Build, 'doing' | 'all'>, progress: (detail: string) => void): Build {
   const failure = new AbortController();
   const signal = AbortSignal.any([base.signal, failure.signal]);
+  setMaxListeners(0, signal);
   const activities: string[] = [];
   const report = (): void => {
     const more = activities.length > 3 ? ` and ${activities.length - 3} more` : '';

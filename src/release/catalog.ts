@@ -10,6 +10,8 @@ import { type Environment, findProgram } from '../util/process.ts';
 import type { Architecture, ImageName, ReleaseSource } from './release.ts';
 
 export const PACKAGES_REPOSITORY = 'packages.slipway.invalid';
+export const DEBIAN_IMAGE = `docker.io/library/debian:${UPSTREAM_VERSIONS.debianTag}`;
+export const KUBE_VIP_IMAGE = `ghcr.io/kube-vip/kube-vip:${UPSTREAM_VERSIONS.kubeVipTag}`;
 
 export interface ReleaseDescription {
   readonly imageRepository: string;

@@ -20,6 +20,7 @@ export function entriesOf({ source, version, architecture }: Omit<ReleaseRequest
   return {
     contents: entry(`${source}-${version}-${architecture}`, recipe),
     tools: entry(`tools-${source}-${version}-${process.platform}-${hostArchitecture()}`, recipe),
+    kubeVip: entry(`kube-vip-${architecture}`, UPSTREAM_VERSIONS.kubeVipTag),
     nodeBase: entry(
       `node-${source}-${architecture}`,
       upstream ? UPSTREAM_VERSIONS.debianTag : [REVISIONS.nodeRoot, PACKAGES_VERSIONS.debianSuite, NODE_PACKAGES],

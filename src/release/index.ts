@@ -6,9 +6,9 @@ import type { Contents, Tools } from './build.ts';
 import { artifactsIn, Cache, relocatable, sha256Of } from './cache.ts';
 import { defaultVersions, hostArchitecture, resolveVersion } from './catalog.ts';
 import { entriesOf } from './entries.ts';
-import { checkPackages, type Missing } from './packages/check.ts';
-import type { Architecture, NodeBase, Release, ReleaseSource } from './release.ts';
-import type { ReleaseContext, ReleaseRequest } from './request.ts';
+import { checkPackages } from './packages/check.ts';
+import type { Architecture, Image, NodeBase, Release, ReleaseSource } from './release.ts';
+import type { Missing, ReleaseContext, ReleaseRequest } from './request.ts';
 import { inWorkspace } from './workspace.ts';
 
 export {
@@ -33,18 +33,30 @@ interface Parts {
   readonly contents: Contents | undefined;
   readonly tools: Tools | undefined;
   readonly nodeBase: NodeBase | undefined;
+  readonly kubeVip: Image | undefined;
 }
+
+const wantsKubeVip = ({ source, kubeVip }: ReleaseRequest): boolean => source === 'upstream' && kubeVip === true;
 
 async function loadParts(context: ReleaseContext, request: ReleaseRequest): Promise<Parts> {
   const cache = new Cache(context.cacheDirectory);
   const entries = entriesOf(request);
-  const [contents, tools, nodeBase] = await Promise.all([
+  const [contents, tools, nodeBase, kubeVip] = await Promise.all([
     cache.load(entries.contents),
     cache.load(entries.tools),
     request.nodeBase ? cache.load(entries.nodeBase) : undefined,
+    wantsKubeVip(request) ? cache.load(entries.kubeVip) : undefined,
   ]);
-  return { contents, tools, nodeBase };
+  return { contents, tools, nodeBase, kubeVip };
 }
+
+const missingFrom = (parts: Parts, request: ReleaseRequest): Missing => ({
+  programs: !parts.contents || !parts.tools,
+  nodeBase: request.nodeBase && !parts.nodeBase,
+  kubeVip: wantsKubeVip(request) && !parts.kubeVip,
+});
+
+const lacksAny = (missing: Missing): boolean => Object.values(missing).includes(true);
 
 const resolved = (request: ReleaseRequest): ReleaseRequest => ({
   ...request,
@@ -53,18 +65,18 @@ const resolved = (request: ReleaseRequest): ReleaseRequest => ({
 
 /** The release, if the cache has all of it undamaged. Uses no network. */
 export async function findRelease(context: ReleaseContext, request: ReleaseRequest): Promise<Release | undefined> {
-  const { contents, tools, nodeBase } = await loadParts(context, resolved(request));
-  if (!contents || !tools || (request.nodeBase && !nodeBase)) return undefined;
-  const id = sha256Of(relocatable([contents, nodeBase])).slice(0, 16);
+  const parts = await loadParts(context, resolved(request));
+  const { contents, tools, nodeBase, kubeVip } = parts;
+  if (!contents || !tools || lacksAny(missingFrom(parts, request))) return undefined;
+  const optionalImages = { ...contents.optionalImages, ...(kubeVip && { 'kube-vip': kubeVip }) };
+  const id = sha256Of(relocatable([{ ...contents, optionalImages }, nodeBase])).slice(0, 16);
   const aptMirror = request.mirrors?.apt;
   const base = nodeBase?.kind === 'image' && aptMirror ? { ...nodeBase, aptMirror } : nodeBase;
-  return { ...contents, id, tools, ...(base && { nodeBase: base }) };
+  return { ...contents, id, optionalImages, tools, ...(base && { nodeBase: base }) };
 }
 
-async function missingParts(context: ReleaseContext, request: ReleaseRequest): Promise<Missing> {
-  const { contents, tools, nodeBase } = await loadParts(context, request);
-  return { programs: !contents || !tools, nodeBase: request.nodeBase && !nodeBase };
-}
+const missingParts = async (context: ReleaseContext, request: ReleaseRequest): Promise<Missing> =>
+  missingFrom(await loadParts(context, request), request);
 
 /** What would keep `ensureRelease` from working, found within seconds. */
 export async function checkRelease(
@@ -74,7 +86,7 @@ export async function checkRelease(
 ): Promise<Finding[]> {
   const request = resolved(wanted);
   const missing = await missingParts(context, request);
-  if (!missing.programs && !missing.nodeBase) return [];
+  if (!lacksAny(missing)) return [];
   if (request.source === 'packages') return checkPackages(request, context.env, missing);
   const { checkUpstream } = await import('./upstream/check.ts');
   return checkUpstream(request, context.env, missing, signal);
@@ -128,7 +140,7 @@ export async function listReleases(context: ReleaseContext): Promise<ReleaseList
     const [, source, version, architecture] = /^(packages|upstream)-(\d+\.\d+\.\d+)-(amd64|arm64)$/.exec(name) ?? [];
     if (!version || !versionsOf(version)) continue;
     const key = { source: source as ReleaseSource, version, architecture: architecture as Architecture };
-    const parts = await loadParts(context, { ...key, nodeBase: true });
+    const parts = await loadParts(context, { ...key, nodeBase: true, kubeVip: true });
     const size = artifactsIn(parts).reduce((sum, artifact) => sum + artifact.size, 0);
     if (parts.contents && parts.tools) listings.push({ ...key, cached: true, size });
     else if (offered.includes(name)) listings.push({ ...key, cached: false });

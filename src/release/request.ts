@@ -31,6 +31,8 @@ export interface ReleaseRequest {
   readonly version: string;
   readonly architecture: Architecture;
   readonly nodeBase: boolean;
+  /** Also get `upstream`'s kube-vip image, which lives on a registry that nothing else needs. */
+  readonly kubeVip?: boolean | undefined;
   readonly mirrors?: Mirrors | undefined;
   /** PEM certificates to trust beside the usual ones. */
   readonly ca?: string | undefined;
@@ -38,4 +40,11 @@ export interface ReleaseRequest {
   readonly proxy?: string | undefined;
   /** By the host that is really asked, which is the mirror's when there is one. */
   readonly registryCredentials?: Readonly<Record<string, RegistryCredentials>> | undefined;
+}
+
+/** Which of the requested parts the cache lacks. */
+export interface Missing {
+  readonly programs: boolean;
+  readonly nodeBase: boolean;
+  readonly kubeVip: boolean;
 }

@@ -1,13 +1,7 @@
 import type { Finding } from '../../model/finding.ts';
 import { type Environment, findProgram } from '../../util/process.ts';
 import { hostArchitecture } from '../catalog.ts';
-import type { ReleaseRequest } from '../request.ts';
-
-/** Which halves of a release the cache lacks. */
-export interface Missing {
-  readonly programs: boolean;
-  readonly nodeBase: boolean;
-}
+import type { Missing, ReleaseRequest } from '../request.ts';
 
 /** What keeps this computer from building from packages. */
 export function checkPackages(request: ReleaseRequest, env: Environment, missing: Missing): Finding[] {

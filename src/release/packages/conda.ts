@@ -1,4 +1,4 @@
-import { writeFile } from 'node:fs/promises';
+import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { PACKAGES_VERSIONS } from '../../spec/versions.ts';
 import { type Build, remember, store } from '../build.ts';
@@ -41,6 +41,9 @@ export async function installFromConda(build: Build): Promise<CondaParts & { rea
 async function createEnvironment(build: Build, prefix: string, specs: readonly string[]): Promise<void> {
   const root = join(build.scratch, 'mamba');
   const args = ['create', '--quiet', '--yes', '--root-prefix', root, '--prefix', prefix];
+  // Otherwise this short-lived environment is listed in the user's ~/.conda for good.
+  await mkdir(root);
+  await writeFile(join(root, '.mambarc'), 'register_envs: false\n');
   if (build.request.ca) {
     const bundle = join(build.scratch, 'ca.pem');
     await writeFile(bundle, (await trustedCertificates(build.request.ca, build.env)).join('\n'));
@@ -48,7 +51,6 @@ async function createEnvironment(build: Build, prefix: string, specs: readonly s
   }
   await runProgram(build, 'micromamba', [...args, '--override-channels', '--channel', 'conda-forge', ...specs], {
     CONDA_PKGS_DIRS: join(root, 'pkgs'),
-    CONDA_REGISTER_ENVS: 'false',
   });
 }
 

@@ -1,0 +1,245 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Dispatcher, EnvHttpProxyAgent, request } from 'undici';
+import { codeOf, isTransient, messageOf, type Problem, SlipwayError } from '../../model/error.ts';
+import type { Environment } from '../../util/process.ts';
+import type { RegistryCredentials } from '../request.ts';
+import { trustedCertificates } from '../trust.ts';
+
+export interface HttpOptions {
+  readonly env: Environment;
+  readonly signal: AbortSignal;
+  readonly ca?: string | undefined;
+  readonly proxy?: string | undefined;
+  /** How long a server may send nothing. */
+  readonly stallMs?: number;
+  readonly attempts?: number;
+}
+
+export interface Call {
+  readonly method?: Dispatcher.HttpMethod;
+  readonly headers?: Readonly<Record<string, string>>;
+}
+
+export interface Response {
+  /** Where the answer came from, after redirects. */
+  readonly url: URL;
+  readonly status: number;
+  header(name: string): string | undefined;
+  bytes(): AsyncIterable<Uint8Array>;
+  discard(): Promise<void>;
+}
+
+const MAX_REDIRECTS = 10;
+const SMALL_BODY_LIMIT = 4 << 20;
+const UNTRUSTED = /CERT|UNABLE_TO_VERIFY|ERR_TLS|ERR_SSL/;
+
+export const basicAuthorization = ({ username, password }: RegistryCredentials): string =>
+  `Basic ${Buffer.from(`${username}:${password}`).toString('base64')}`;
+
+/** A URL without the parts that may hold secrets. */
+export const shown = (url: URL): string => `${url.origin}${url.pathname}`;
+
+export const downloadError = (url: URL, message: string, problem: Problem): SlipwayError =>
+  new SlipwayError(message, { subject: { kind: 'Server', name: url.host }, ...problem });
+
+export class Http {
+  readonly #dispatcher: Dispatcher;
+  readonly #options: HttpOptions;
+
+  private constructor(dispatcher: Dispatcher, options: HttpOptions) {
+    this.#dispatcher = dispatcher;
+    this.#options = options;
+  }
+
+  static async use<T>(options: HttpOptions, work: (http: Http) => Promise<T>): Promise<T> {
+    const { env, ca, proxy, stallMs = 30_000 } = options;
+    const variable = (name: string): string => env[name] || env[name.toUpperCase()] || '';
+    const proxyFor = (scheme: string): string => proxyUrl(proxy ?? variable(`${scheme}_proxy`));
+    const tls = { timeout: Math.min(stallMs, 10_000), ...(ca && { ca: await trustedCertificates(ca, env) }) };
+    const dispatcher = new EnvHttpProxyAgent({
+      httpProxy: proxyFor('http'),
+      httpsProxy: proxyFor('https'),
+      noProxy: variable('no_proxy') === '*' ? '*' : `${variable('no_proxy')},localhost,127.0.0.1,[::1]`,
+      // Most proxies allow CONNECT only to port 443.
+      proxyTunnel: false,
+      connect: tls,
+      requestTls: tls,
+      proxyTls: tls,
+    });
+    try {
+      return await work(new Http(dispatcher, options));
+    } finally {
+      await dispatcher.destroy();
+    }
+  }
+
+  /** Follows redirects. Credentials, from the headers or the URL, go only to the origin that they were meant for. */
+  async send(start: URL, { method = 'GET', headers = {} }: Call = {}): Promise<Response> {
+    const { authorization = authorizationIn(start), ...plain } = headers;
+    let url = start;
+    for (let hops = 0; ; hops++) {
+      const sent = {
+        'user-agent': 'slipway',
+        ...plain,
+        ...(authorization && url.origin === start.origin && { authorization }),
+      };
+      const response = await this.#once(url, { method, headers: sent });
+      const location = response.header('location');
+      if (![301, 302, 303, 307, 308].includes(response.status) || !location) return response;
+      await response.discard();
+      const next = URL.canParse(location, url.href) ? new URL(location, url) : undefined;
+      const safe = next && (next.protocol === 'https:' || next.protocol === url.protocol);
+      if (!safe || hops === MAX_REDIRECTS) {
+        throw downloadError(
+          url,
+          `${shown(url)} redirects ${safe ? 'in a loop' : 'to an insecure or invalid address'}.`,
+          {
+            code: 'DOWNLOAD_REDIRECT',
+            fix: "Correct the mirror's configuration.",
+          },
+        );
+      }
+      url = next;
+    }
+  }
+
+  async get(url: URL, call?: Call): Promise<Response> {
+    return expectSuccess(await this.send(url, call));
+  }
+
+  /** Repeats `work` while it fails in a way that may pass. */
+  async retrying<T>(work: () => Promise<T>): Promise<T> {
+    const { signal, attempts = 4 } = this.#options;
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await work();
+      } catch (error) {
+        if (!isTransient(error) || attempt >= attempts) throw error;
+        await sleep(200 * 3 ** (attempt - 1), undefined, { signal }).catch(() => signal.throwIfAborted());
+      }
+    }
+  }
+
+  async #once(url: URL, call: Call): Promise<Response> {
+    const { signal, stallMs = 30_000 } = this.#options;
+    const fail = (cause: unknown, what: string): never => {
+      signal.throwIfAborted();
+      throw networkError(url, what, cause);
+    };
+    const timeouts = { headersTimeout: stallMs, bodyTimeout: stallMs };
+    const target = `${shown(url)}${url.search}`;
+    const { statusCode, headers, body } = await untilAborted(
+      signal,
+      request(target, { ...call, ...timeouts, signal, dispatcher: this.#dispatcher }),
+    ).catch((cause: unknown) => fail(cause, `${url.origin} cannot be reached`));
+    // A reader hears of the error by itself; this covers the time before one has started.
+    body.on('error', () => undefined);
+    return {
+      url,
+      status: statusCode,
+      header: (name) => [headers[name] ?? []].flat().join(', ') || undefined,
+      discard: () => body.dump().catch(() => undefined),
+      async *bytes() {
+        try {
+          yield* body;
+        } catch (cause) {
+          fail(cause, `The download of ${shown(url)} broke off`);
+        }
+      },
+    };
+  }
+}
+
+/** undici does not notice an abort while it is still connecting. */
+function untilAborted<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    signal.addEventListener('abort', abort, { once: true });
+    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
+function proxyUrl(text: string): string {
+  const url = text === '' || text.includes('://') ? text : `http://${text}`;
+  if (url === '' || (URL.canParse(url) && /^https?:/.test(url))) return url;
+  throw new SlipwayError('The proxy is not an http:// or https:// URL.', {
+    code: 'PROXY_INVALID',
+    fix: 'Correct spec.proxy, or HTTPS_PROXY and HTTP_PROXY, to the form http://host:port.',
+    badInput: true,
+  });
+}
+
+const authorizationIn = ({ username, password }: URL): string | undefined =>
+  username
+    ? basicAuthorization({ username: decodeURIComponent(username), password: decodeURIComponent(password) })
+    : undefined;
+
+function networkError(url: URL, what: string, cause: unknown): SlipwayError {
+  const reason = messageOf(cause) || codeOf(cause);
+  if (UNTRUSTED.test(codeOf(cause) ?? '')) {
+    return downloadError(url, `No trusted connection to ${url.origin}: ${reason}`, {
+      code: 'DOWNLOAD_UNTRUSTED',
+      fix: "Check the URL, and name the CA that signed the server's certificate in spec.release.caFile.",
+      cause,
+    });
+  }
+  return downloadError(url, `${what}: ${reason}`, {
+    code: 'DOWNLOAD_UNREACHABLE',
+    fix: 'Check the network, set a proxy (spec.proxy or HTTPS_PROXY), or name mirrors in spec.release.mirrors.',
+    transient: true,
+    cause,
+  });
+}
+
+export async function expectSuccess(response: Response): Promise<Response> {
+  const { url, status } = response;
+  if (status >= 200 && status < 300) return response;
+  await response.discard();
+  if (status === 404) {
+    throw downloadError(url, `${shown(url)} does not exist.`, {
+      code: 'DOWNLOAD_NOT_FOUND',
+      fix: 'Check that this version has been released and, if this is a mirror, that it carries the file.',
+    });
+  }
+  if ([401, 403, 407].includes(status)) {
+    throw downloadError(url, `Access to ${shown(url)} was refused (HTTP ${status}).`, {
+      code: 'DOWNLOAD_DENIED',
+      fix: `Check the user name and password for ${status === 407 ? 'the proxy' : url.host}.`,
+    });
+  }
+  throw downloadError(url, `${shown(url)} answered HTTP ${status}.`, {
+    code: 'DOWNLOAD_FAILED',
+    fix: 'Repeat the command later, or name a mirror in spec.release.mirrors.',
+    transient: status >= 500 || status === 429 || status === 408,
+  });
+}
+
+/** The whole body of a checksum file, token or manifest. */
+export async function smallBody(response: Response): Promise<Buffer> {
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of response.bytes()) {
+    size += chunk.length;
+    if (size > SMALL_BODY_LIMIT) throw unexpectedAnswer(response.url, 'is larger than 4 MiB');
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+export const unexpectedAnswer = (url: URL, complaint: string): SlipwayError =>
+  downloadError(url, `${shown(url)} ${complaint}.`, {
+    code: 'DOWNLOAD_INVALID',
+    fix: "Check the mirror's URL, and that no proxy or login page answers in its place.",
+  });
+
+export function expectDigest(url: URL, expected: string, actual: string): void {
+  if (expected === actual) return;
+  throw downloadError(url, `${shown(url)} does not match its published checksum.`, {
+    code: 'CHECKSUM_MISMATCH',
+    evidence: [
+      { source: 'published', text: `sha256:${expected}` },
+      { source: 'downloaded', text: `sha256:${actual}` },
+    ],
+    fix: 'The download was discarded. Repeat the command; if it fails again, the mirror or proxy holds a damaged copy.',
+  });
+}

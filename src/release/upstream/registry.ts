@@ -1,0 +1,149 @@
+import { z } from 'zod';
+import { sha256Of } from '../cache.ts';
+import { type Blob, blobOfBytes, type ImageParts, MEDIA_TYPES } from '../oci/image.ts';
+import type { Architecture } from '../release.ts';
+import type { RegistryCredentials, ReleaseRequest } from '../request.ts';
+import {
+  basicAuthorization,
+  type Call,
+  downloadError,
+  expectDigest,
+  expectSuccess,
+  type Http,
+  type Response,
+  smallBody,
+  unexpectedAnswer,
+} from './http.ts';
+
+const Descriptor = z.object({ digest: z.string().regex(/^sha256:[0-9a-f]{64}$/), size: z.number() });
+const Platform = z.object({ os: z.string(), architecture: z.string() });
+const Index = z.object({ manifests: z.array(Descriptor.extend({ platform: Platform.optional() })) });
+const Manifest = z.object({ mediaType: z.string().optional(), config: Descriptor, layers: z.array(Descriptor) });
+const Token = z.object({ token: z.string().optional(), access_token: z.string().optional() });
+
+const { index, dockerIndex, manifest, dockerManifest } = MEDIA_TYPES;
+const ACCEPT = { accept: [index, dockerIndex, manifest, dockerManifest].join(', ') };
+
+/** Keeps a layer somewhere, after checking that it has this digest. */
+export type Keep = (response: Response, sha256: string) => Promise<Blob>;
+
+/** One repository in an OCI registry, or in the mirror that stands in for it. */
+export class Repository {
+  readonly host: string;
+  readonly tag: string;
+  readonly #http: Http;
+  readonly #base: URL;
+  readonly #name: string;
+  readonly #credentials: RegistryCredentials | undefined;
+  #authorization: string | undefined;
+
+  /** `reference` is written in full: host/name:tag. */
+  constructor(http: Http, reference: string, access: Pick<ReleaseRequest, 'mirrors' | 'registryCredentials'>) {
+    const [, host, name, tag] = /^([^/]+)\/(.+):([\w.-]+)$/.exec(reference) ?? [];
+    if (!host || !name || !tag) throw new Error(`${reference} is not a full image reference.`);
+    const mirror = access.mirrors?.registries?.[host];
+    const server = new URL(mirror ?? `https://${host === 'docker.io' ? 'registry-1.docker.io' : host}`);
+    const prefix = server.pathname.replace(/^\/v2(?=\/|$)/, '').split('/');
+    const inUrl = { username: decodeURIComponent(server.username), password: decodeURIComponent(server.password) };
+    this.host = server.host;
+    this.tag = tag;
+    this.#http = http;
+    this.#name = [...prefix.filter(Boolean), name].join('/');
+    this.#base = new URL(`/v2/${this.#name}/`, server.origin);
+    this.#credentials =
+      access.registryCredentials?.[mirror ? server.host : host] ?? (inUrl.username ? inUrl : undefined);
+  }
+
+  /** Sends a request below the repository's path, and logs in when the registry asks for that. */
+  async send(path: string, call: Call = {}): Promise<Response> {
+    const url = new URL(path, this.#base);
+    const attempt = (): Promise<Response> => {
+      const authorization = url.origin === this.#base.origin && this.#authorization;
+      return this.#http.send(url, { ...call, headers: { ...call.headers, ...(authorization && { authorization }) } });
+    };
+    const response = await attempt();
+    // A challenge from the place that a redirect led to is not the registry's.
+    if (response.status !== 401 || response.url.origin !== this.#base.origin) return expectSuccess(response);
+    await response.discard();
+    this.#authorization = await this.#answer(response.header('www-authenticate') ?? '');
+    return expectSuccess(await attempt());
+  }
+
+  /** Throws unless the tag can be pulled. Docker Hub does not count this against its limit on pulls. */
+  async probe(): Promise<void> {
+    await (await this.send(`manifests/${this.tag}`, { method: 'HEAD', headers: ACCEPT })).discard();
+  }
+
+  /** The tag's image for Linux on one architecture, with every digest checked. */
+  async pull(architecture: Architecture, keep: Keep): Promise<ImageParts> {
+    const wanted = (platform?: z.infer<typeof Platform>): boolean =>
+      platform?.os === 'linux' && platform.architecture === architecture;
+    const absent = (): Error =>
+      downloadError(this.#base, `${this.host}/${this.#name}:${this.tag} has no image for linux/${architecture}.`, {
+        code: 'IMAGE_PLATFORM_MISSING',
+        fix: 'Copy the image to the mirror with all of its platforms.',
+      });
+
+    let body = await this.#document('manifests', this.tag);
+    const platforms = parse(Index, body);
+    if (platforms) {
+      const chosen = platforms.manifests.find(({ platform }) => wanted(platform));
+      if (!chosen) throw absent();
+      body = await this.#document('manifests', chosen.digest);
+    }
+    const image = parse(Manifest, body);
+    if (!image) throw unexpectedAnswer(new URL(`manifests/${this.tag}`, this.#base), 'is not an image manifest');
+    const config = await this.#document('blobs', image.config.digest);
+    if (!wanted(parse(Platform, config))) throw absent();
+
+    const layers: Blob[] = [];
+    for (const { digest } of image.layers) {
+      layers.push(await this.#http.retrying(async () => keep(await this.send(`blobs/${digest}`), hexOf(digest))));
+    }
+    return { mediaType: image.mediaType ?? manifest, manifest: blobOfBytes(body), config: blobOfBytes(config), layers };
+  }
+
+  #document(kind: 'manifests' | 'blobs', tagOrDigest: string): Promise<Buffer> {
+    return this.#http.retrying(async () => {
+      const response = await this.send(`${kind}/${tagOrDigest}`, kind === 'manifests' ? { headers: ACCEPT } : {});
+      const body = await smallBody(response);
+      const digest = [tagOrDigest, response.header('docker-content-digest')].find((it) => it?.startsWith('sha256:'));
+      if (digest) expectDigest(response.url, hexOf(digest), sha256Of(body));
+      return body;
+    });
+  }
+
+  async #answer(challenge: string): Promise<string | undefined> {
+    const basic = this.#credentials && basicAuthorization(this.#credentials);
+    if (!/^\s*bearer\s/i.test(challenge)) return basic;
+    const { realm = '', service, scope = `repository:${this.#name}:pull` } = challengeParameters(challenge);
+    const url = URL.canParse(realm) ? new URL(realm) : undefined;
+    if (!url || !['https:', this.#base.protocol].includes(url.protocol)) {
+      throw unexpectedAnswer(this.#base, 'names an insecure or invalid address for logging in');
+    }
+    if (service) url.searchParams.set('service', service);
+    url.searchParams.set('scope', scope);
+    const answer = parse(
+      Token,
+      await smallBody(await this.#http.get(url, basic ? { headers: { authorization: basic } } : {})),
+    );
+    const token = answer?.token || answer?.access_token;
+    if (!token) throw unexpectedAnswer(url, 'gave no token');
+    return `Bearer ${token}`;
+  }
+}
+
+const hexOf = (digest: string): string => digest.slice('sha256:'.length);
+
+function challengeParameters(challenge: string): Partial<Record<string, string>> {
+  const pairs = challenge.matchAll(/(\w+)=(?:"([^"]*)"|([^\s,]+))/g);
+  return Object.fromEntries([...pairs].map(([, key = '', quoted, bare]) => [key.toLowerCase(), quoted ?? bare]));
+}
+
+function parse<T>(schema: z.ZodType<T>, body: Buffer): T | undefined {
+  try {
+    return schema.parse(JSON.parse(body.toString()));
+  } catch {
+    return undefined;
+  }
+}
