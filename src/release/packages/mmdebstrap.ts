@@ -19,7 +19,7 @@ export async function mmdebstrap(
     '--format=directory',
     // With nothing mounted, a build that is killed leaves only plain files behind.
     '--skip=chroot/mount',
-    `--include=${packages.join(',')}`,
+    ...packages.map((name) => `--include=${name}`),
     '--',
     PACKAGES_VERSIONS.debianSuite,
     root,
