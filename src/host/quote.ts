@@ -8,6 +8,10 @@ export const quoteAll = (words: readonly string[]): string => words.map(quote).j
 
 /** One argument of a systemd `ExecStart=` line, where `$` and `%` would otherwise be expanded. */
 export function quoteForSystemd(text: string): string {
-  const escaped = text.replace(/[\\"]/g, '\\$&').replace(/[$%]/g, '$&$&').replaceAll('\n', '\\n').replaceAll('\r', '\\r');
+  const escaped = text
+    .replace(/[\\"]/g, '\\$&')
+    .replace(/[$%]/g, '$&$&')
+    .replaceAll('\n', '\\n')
+    .replaceAll('\r', '\\r');
   return `"${escaped}"`;
 }

@@ -13,11 +13,13 @@ export interface Script {
   readonly text: string;
   /** Scripts that share a lock run in turn, so a repeated run waits for one that an interrupted run left behind. */
   readonly lock?: string;
+  /** Shell that runs before the lock is waited for. */
+  readonly beforeLock?: string;
   readonly fix?: string;
 }
 
 /** The shell reads a function whole before it runs it, so a script that was cut off on its way does nothing. */
-function wrap({ text, lock }: Script): string {
+function wrap({ text, lock, beforeLock = '' }: Script): string {
   return [
     'main() {',
     'set -eu',
@@ -25,6 +27,7 @@ function wrap({ text, lock }: Script): string {
     `export PATH=${HOST_PATH} LC_ALL=C`,
     // kubeadm would copy these into the static pods and send cluster traffic to the proxy.
     'unset http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY',
+    beforeLock,
     ...(lock ? [`exec 9>${quote(`/run/slipway-${lock}.lock`)}`, 'flock 9'] : []),
     text,
     '}',

@@ -31,7 +31,9 @@ const record = z.object({
   releaseSource: z.enum(['packages', 'upstream']),
   proxyMode: z.enum(['iptables', 'nftables', 'none']).optional(),
   providerMemory: z.record(z.string(), z.string()),
-  infrastructure: z.object({ endpoint: address, published: address.optional(), routesPodTraffic: z.boolean() }).optional(),
+  infrastructure: z
+    .object({ endpoint: address, published: address.optional(), routesPodTraffic: z.boolean() })
+    .optional(),
   pki: z.object({
     ca: keyPair,
     etcdCa: keyPair,

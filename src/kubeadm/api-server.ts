@@ -1,0 +1,70 @@
+import type { HostFile } from '../host/files.ts';
+import type { NodeSettings } from '../node/settings.ts';
+import type { ClusterSpec } from '../spec/schema.ts';
+import { readAsset } from '../util/assets.ts';
+
+/** Mounted into the API server. */
+const SETTINGS = '/etc/kubernetes/api-server';
+const AUDIT_LOGS = '/var/log/kubernetes/audit';
+
+/** A list of pairs, because some flags repeat. */
+export type Flags = readonly (readonly [name: string, value: string])[];
+
+/** Slipway's safe defaults, less those that the user's own arguments replace. */
+export function apiServerFlags({ kubernetes }: ClusterSpec): Flags {
+  const { audit, oidc, encryptSecrets, apiServer } = kubernetes;
+  const defaults: Record<string, string | undefined> = {
+    'kubelet-certificate-authority': '/etc/kubernetes/pki/ca.crt',
+    profiling: 'false',
+    ...(encryptSecrets && { 'encryption-provider-config': `${SETTINGS}/encryption.json` }),
+    ...(audit.enabled && {
+      'audit-policy-file': `${SETTINGS}/audit-policy.yaml`,
+      'audit-log-path': `${AUDIT_LOGS}/audit.log`,
+      'audit-log-maxage': String(audit.maxAgeDays),
+      'audit-log-maxbackup': String(audit.maxBackups),
+      'audit-log-maxsize': String(audit.maxSizeMb),
+    }),
+    ...(oidc && {
+      'oidc-issuer-url': oidc.issuerUrl,
+      'oidc-client-id': oidc.clientId,
+      'oidc-username-claim': oidc.usernameClaim,
+      'oidc-username-prefix': oidc.usernamePrefix,
+      'oidc-groups-claim': oidc.groupsClaim,
+      'oidc-groups-prefix': oidc.groupsPrefix,
+      'oidc-ca-file': oidc.caFile && `${SETTINGS}/oidc-ca.crt`,
+    }),
+  };
+  const single = Object.entries({ ...defaults, ...apiServer.extraArgs });
+  const claims = Object.entries(oidc?.requiredClaims ?? {});
+  return [
+    ...single.flatMap(([name, value]) => (value === undefined ? [] : [[name, value] as const])),
+    ...claims.map(([claim, value]) => ['oidc-required-claim', `${claim}=${value}`] as const),
+  ];
+}
+
+export const apiServerVolumes = ({ kubernetes }: ClusterSpec): object[] => [
+  { name: 'settings', hostPath: SETTINGS, mountPath: SETTINGS, readOnly: true, pathType: 'DirectoryOrCreate' },
+  ...(kubernetes.audit.enabled
+    ? [{ name: 'audit-logs', hostPath: AUDIT_LOGS, mountPath: AUDIT_LOGS, pathType: 'DirectoryOrCreate' }]
+    : []),
+];
+
+export function apiServerFiles({ spec, attachment }: NodeSettings, encryptionKey: string): HostFile[] {
+  const { audit, oidc, encryptSecrets } = spec.kubernetes;
+  const encryption = {
+    apiVersion: 'apiserver.config.k8s.io/v1',
+    kind: 'EncryptionConfiguration',
+    resources: [
+      {
+        resources: ['secrets'],
+        providers: [{ secretbox: { keys: [{ name: 'key-1', secret: encryptionKey }] } }, { identity: {} }],
+      },
+    ],
+  };
+  const policy = audit.policyFile ? attachment(audit.policyFile) : readAsset('kubeadm/audit-policy.yaml');
+  return [
+    ...(encryptSecrets ? [{ path: `${SETTINGS}/encryption.json`, content: JSON.stringify(encryption) }] : []),
+    ...(audit.enabled ? [{ path: `${SETTINGS}/audit-policy.yaml`, content: policy }] : []),
+    ...(oidc?.caFile ? [{ path: `${SETTINGS}/oidc-ca.crt`, content: attachment(oidc.caFile) }] : []),
+  ];
+}

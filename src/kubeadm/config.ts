@@ -1,0 +1,162 @@
+import { stringify } from 'yaml';
+import { HOME, type HostFile } from '../host/files.ts';
+import { CRI_SOCKET } from '../node/containerd.ts';
+import { hostKubeletSettings } from '../node/kubelet.ts';
+import type { NodeSettings } from '../node/settings.ts';
+import type { Group, Taint } from '../spec/schema.ts';
+import { minorOf } from '../spec/versions.ts';
+import { hostPort } from '../util/address.ts';
+import { apiServerFlags, apiServerVolumes, type Flags } from './api-server.ts';
+
+export const KUBEADM_CONFIG = `${HOME}/kubeadm.yaml`;
+export const PATCHES = `${HOME}/patches`;
+export const DISCOVERY_FILE = `${HOME}/discovery.conf`;
+export const PKI = '/etc/kubernetes/pki';
+export const API_PORT = 6443;
+
+export type ProxyMode = 'iptables' | 'nftables' | 'none';
+
+/** What is the same on every control plane, and does not stand in the spec. */
+export interface ClusterSettings {
+  readonly proxyMode: ProxyMode;
+  /** Client URLs, when etcd has machines of its own. */
+  readonly externalEtcd?: readonly string[];
+}
+
+const CONTROL_PLANE_TAINT: Taint = { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' };
+
+/** Control planes keep ordinary pods away, unless there is nowhere else for those to run. */
+export function taintsOf({ spec, role, group }: Pick<NodeSettings, 'spec' | 'role' | 'group'>): readonly Taint[] {
+  const hasWorkers = spec.workers.some((workers: Group) => (workers.hosts?.length ?? workers.count ?? 1) > 0);
+  return group.taints ?? (role === 'control-plane' && hasWorkers ? [CONTROL_PLANE_TAINT] : []);
+}
+
+/** nftables mode is stable from Kubernetes 1.33, and needs Linux 5.13. */
+export function defaultProxyMode(version: string, kernels: readonly string[]): ProxyMode {
+  const recent = (kernel: string): boolean => {
+    const [major = 0, minor = 0] = kernel.split('.').map((part) => Number.parseInt(part, 10));
+    return major > 5 || (major === 5 && minor >= 13);
+  };
+  return minorOf(version) >= 33 && kernels.every(recent) ? 'nftables' : 'iptables';
+}
+
+const isV1beta4 = ({ release }: NodeSettings): boolean => minorOf(release.version) >= 31;
+const apiVersion = (node: NodeSettings): string => `kubeadm.k8s.io/${isV1beta4(node) ? 'v1beta4' : 'v1beta3'}`;
+
+const extraArgs = (node: NodeSettings, flags: Flags): object =>
+  isV1beta4(node) ? flags.map(([name, value]) => ({ name, value })) : Object.fromEntries(flags);
+
+const registration = (node: NodeSettings): object => ({
+  nodeRegistration: { name: node.name, criSocket: CRI_SOCKET, taints: taintsOf(node) },
+  patches: { directory: PATCHES },
+});
+
+function clusterConfiguration(node: NodeSettings, { externalEtcd }: ClusterSettings): object {
+  const { spec, release, endpoint } = node;
+  const { kubernetes, network } = spec;
+  const gates = Object.entries(kubernetes.featureGates).map(([name, on]) => `${name}=${on}`);
+  const common = gates.length > 0 ? { 'feature-gates': gates.join(',') } : {};
+  const component = (own: Record<string, string>): object => ({
+    extraArgs: extraArgs(node, Object.entries({ profiling: 'false', ...common, ...own })),
+  });
+  const ownGates = 'feature-gates' in kubernetes.apiServer.extraArgs;
+  return {
+    apiVersion: apiVersion(node),
+    kind: 'ClusterConfiguration',
+    clusterName: node.clusterName,
+    kubernetesVersion: `v${release.version}`,
+    controlPlaneEndpoint: hostPort(endpoint.host, endpoint.port),
+    imageRepository: release.imageRepository,
+    ...(isV1beta4(node) && { encryptionAlgorithm: 'ECDSA-P256' }),
+    networking: {
+      podSubnet: network.pods.join(','),
+      serviceSubnet: network.services.join(','),
+      dnsDomain: network.dnsDomain,
+    },
+    dns: { imageTag: release.corednsTag },
+    etcd: externalEtcd
+      ? {
+          external: {
+            endpoints: externalEtcd,
+            caFile: `${PKI}/etcd/ca.crt`,
+            certFile: `${PKI}/apiserver-etcd-client.crt`,
+            keyFile: `${PKI}/apiserver-etcd-client.key`,
+          },
+        }
+      : { local: { imageTag: release.etcdTag, extraArgs: extraArgs(node, Object.entries(kubernetes.etcd.extraArgs)) } },
+    apiServer: {
+      // Loopback is where published ports and tunnels end.
+      certSANs: [...new Set(['localhost', '127.0.0.1', ...kubernetes.certSANs])],
+      extraArgs: extraArgs(node, [...(ownGates ? [] : Object.entries(common)), ...apiServerFlags(spec)]),
+      extraVolumes: apiServerVolumes(spec),
+    },
+    controllerManager: component(kubernetes.controllerManager.extraArgs),
+    scheduler: component(kubernetes.scheduler.extraArgs),
+  };
+}
+
+const kubeletConfiguration = ({ facts, release, spec }: NodeSettings): object => ({
+  apiVersion: 'kubelet.config.k8s.io/v1beta1',
+  kind: 'KubeletConfiguration',
+  serverTLSBootstrap: true,
+  featureGates: spec.kubernetes.featureGates,
+  ...hostKubeletSettings(facts, release.version),
+});
+
+const proxyConfiguration = ({ facts, release, spec }: NodeSettings, { proxyMode }: ClusterSettings): object => ({
+  apiVersion: 'kubeproxy.config.k8s.io/v1alpha1',
+  kind: 'KubeProxyConfiguration',
+  ...(proxyMode !== 'none' && { mode: proxyMode }),
+  featureGates: {
+    ...spec.kubernetes.featureGates,
+    ...(proxyMode === 'nftables' && minorOf(release.version) < 31 && { NFTablesProxyMode: true }),
+  },
+  // Any other value makes kube-proxy resize the connection table of the whole computer.
+  ...(facts.container && { conntrack: { maxPerCore: 0 } }),
+});
+
+function configFiles(node: NodeSettings, documents: readonly object[]): HostFile[] {
+  const content = documents.map((document) => stringify(document, { version: '1.1', lineWidth: 0 })).join('---\n');
+  // The stored kubelet configuration is the first control plane's; this patch gives each host its own.
+  const patch = JSON.stringify(hostKubeletSettings(node.facts, node.release.version));
+  return [
+    { path: KUBEADM_CONFIG, content },
+    { path: `${PATCHES}/kubeletconfiguration+merge.json`, content: patch },
+  ];
+}
+
+/** For the phases of `kubeadm init`, on a control plane or an etcd machine. */
+export function initFiles(node: NodeSettings, cluster: ClusterSettings): HostFile[] {
+  const init = {
+    apiVersion: apiVersion(node),
+    kind: 'InitConfiguration',
+    // kubeadm insists on making one token. Each join gets its own instead.
+    bootstrapTokens: [{ ttl: '1s' }],
+    localAPIEndpoint: { advertiseAddress: node.addresses[0], bindPort: API_PORT },
+    ...registration(node),
+  };
+  // Without this, an etcd that lost its data would come back as a new, empty cluster.
+  const neverFound = [{ op: 'add', path: '/spec/containers/0/command/-', value: '--initial-cluster-state=existing' }];
+  return [
+    ...configFiles(node, [
+      init,
+      clusterConfiguration(node, cluster),
+      kubeletConfiguration(node),
+      proxyConfiguration(node, cluster),
+    ]),
+    { path: `${PATCHES}/etcd+json.json`, content: JSON.stringify(neverFound) },
+  ];
+}
+
+export const joinFiles = (node: NodeSettings): HostFile[] =>
+  configFiles(node, [
+    {
+      apiVersion: apiVersion(node),
+      kind: 'JoinConfiguration',
+      discovery: { file: { kubeConfigPath: DISCOVERY_FILE } },
+      ...registration(node),
+    },
+  ]);
+
+/** A shell line that runs one phase of `kubeadm init`. */
+export const initPhase = (phase: string): string => `kubeadm init phase ${phase} --config ${KUBEADM_CONFIG} >&2`;

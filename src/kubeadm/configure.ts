@@ -1,0 +1,117 @@
+import { stringify } from 'yaml';
+import { writeStamp } from '../host/facts.ts';
+import { FILE_FUNCTIONS, HOME, type HostFile, writeFiles } from '../host/files.ts';
+import type { Host } from '../host/host.ts';
+import { quote } from '../host/quote.ts';
+import { runScript } from '../host/script.ts';
+import { KUBELET_CONFIG, standaloneKubeletConfig } from '../node/kubelet.ts';
+import { proxyEnvironment } from '../node/proxy.ts';
+import type { NodeSettings } from '../node/settings.ts';
+import type { KeyPair, Pki } from '../state/record.ts';
+import { apiServerFiles } from './api-server.ts';
+import { type ClusterSettings, initFiles, initPhase, PKI } from './config.ts';
+import { DAY_MS, issueClientCertificate } from './pki.ts';
+
+export const MANIFESTS = '/etc/kubernetes/manifests';
+/** Where etcd's manifest waits until the members have formed a cluster. */
+export const STAGED_ETCD_MANIFEST = `${HOME}/etcd.yaml`;
+
+export interface Configuration {
+  readonly node: NodeSettings;
+  readonly cluster: ClusterSettings;
+  readonly pki: Pki;
+  /** Further files, such as the static pod that holds a floating address. */
+  readonly files: readonly HostFile[];
+  readonly stamp: string;
+}
+
+const pairFiles = (name: string, { certificate, key }: KeyPair): HostFile[] => [
+  { path: `${PKI}/${name}.crt`, content: certificate },
+  { path: `${PKI}/${name}.key`, content: key },
+];
+
+/** No kubelet runs meanwhile, so none can pick up a half-made manifest. Containers that run are left running. */
+const BEGIN = `systemctl stop kubelet
+rm -f ${PKI}/apiserver.* ${PKI}/apiserver-kubelet-client.* ${PKI}/front-proxy-client.* ${PKI}/etcd/server.* \\
+  ${PKI}/etcd/peer.* ${PKI}/etcd/healthcheck-client.* ${PKI}/apiserver-etcd-client.* /etc/kubernetes/*.conf`;
+
+const STAGE_ETCD = `${initPhase('etcd local')}
+mv ${MANIFESTS}/etcd.yaml ${STAGED_ETCD_MANIFEST}`;
+
+/** What kubeadm's `kubelet-finalize` does, but before the kubelet first starts, which spares it a restart. */
+const ROTATE_KUBELET_CERTIFICATE = `conf=/etc/kubernetes/kubelet.conf pem=/var/lib/kubelet/pki/kubelet-client
+mkdir -p /var/lib/kubelet/pki
+for part in certificate key; do sed -n "s/^ *client-$part-data: //p" $conf | base64 -d; done >$pem-initial.pem
+ln -sf $pem-initial.pem $pem-current.pem
+sed -i -E "s#client-(certificate|key)-data: .*#client-\\1: $pem-current.pem#" $conf`;
+
+/** Writes a control plane's certificates, kubeconfigs and manifests. Nothing is started, and nothing is waited for. */
+export async function configureControlPlane(host: Host, config: Configuration, signal: AbortSignal): Promise<void> {
+  const { node, cluster, pki } = config;
+  const etcdFiles = cluster.externalEtcd
+    ? [
+        { path: `${PKI}/etcd/ca.crt`, content: pki.etcdCa.certificate },
+        ...pairFiles(
+          'apiserver-etcd-client',
+          await issueClientCertificate(pki.etcdCa, {
+            user: 'kube-apiserver-etcd-client',
+            groups: [],
+            lifetimeMs: 365 * DAY_MS,
+          }),
+        ),
+      ]
+    : pairFiles('etcd/ca', pki.etcdCa);
+  // The OIDC issuer is the one thing outside the cluster that the control plane calls. kubeadm passes these on.
+  const proxy = node.spec.kubernetes.oidc ? await proxyEnvironment(node) : {};
+  const exported = Object.entries(proxy).map(([name, value]) => `${name}=${quote(value)} `);
+  const text = [
+    FILE_FUNCTIONS,
+    BEGIN,
+    writeFiles([
+      ...pairFiles('ca', pki.ca),
+      ...pairFiles('front-proxy-ca', pki.frontProxyCa),
+      { path: `${PKI}/sa.key`, content: pki.serviceAccount.key },
+      { path: `${PKI}/sa.pub`, content: pki.serviceAccount.publicKey },
+      ...etcdFiles,
+      ...apiServerFiles(node, pki.encryptionKey),
+      ...initFiles(node, cluster),
+      ...config.files,
+    ]),
+    initPhase('certs all'),
+    initPhase('kubeconfig all'),
+    ROTATE_KUBELET_CERTIFICATE,
+    ...(cluster.externalEtcd ? [] : [STAGE_ETCD]),
+    exported.join('') + initPhase('control-plane all'),
+    writeStamp('configured', config.stamp),
+  ].join('\n');
+  await runScript(host, { purpose: 'write its control-plane configuration', lock: 'node', text }, signal);
+}
+
+/** Starts the kubelet afresh, which also ends any wait before it restarts a container that had crashed. */
+export async function startKubelet(
+  host: Host,
+  { role }: Pick<NodeSettings, 'role'>,
+  signal: AbortSignal,
+): Promise<void> {
+  const text =
+    role === 'etcd' ? 'systemctl restart kubelet' : `${initPhase('kubelet-start')}\nchmod 600 ${KUBELET_CONFIG}`;
+  await runScript(host, { purpose: 'start its kubelet', lock: 'kubelet', text }, signal);
+}
+
+/** Configures a machine that runs only etcd, under a kubelet that belongs to no cluster. */
+export async function configureEtcdMachine(host: Host, config: Configuration, signal: AbortSignal): Promise<void> {
+  const { node, cluster, pki } = config;
+  const text = [
+    FILE_FUNCTIONS,
+    BEGIN,
+    writeFiles([
+      ...pairFiles('etcd/ca', pki.etcdCa),
+      ...initFiles(node, { proxyMode: cluster.proxyMode }),
+      { path: KUBELET_CONFIG, content: stringify(standaloneKubeletConfig(node)) },
+    ]),
+    ...['server', 'peer', 'healthcheck-client'].map((name) => initPhase(`certs etcd-${name}`)),
+    STAGE_ETCD,
+    writeStamp('configured', config.stamp),
+  ].join('\n');
+  await runScript(host, { purpose: 'write its etcd configuration', lock: 'node', text }, signal);
+}

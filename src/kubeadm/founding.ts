@@ -1,0 +1,100 @@
+import type { Host } from '../host/host.ts';
+import { quote, quoteAll } from '../host/quote.ts';
+import { runScript } from '../host/script.ts';
+import { SlipwayError } from '../model/error.ts';
+import { machineSubject } from '../model/finding.ts';
+import { lastLines } from '../util/process.ts';
+import { PKI } from './config.ts';
+import { MANIFESTS, STAGED_ETCD_MANIFEST } from './configure.ts';
+
+// etcd is founded by a container that exists only for this. It is given the list of members, and ends once they agree.
+// The static pod then takes over its data. So no manifest ever holds the flags that found a cluster, and none has to be
+// rewritten, which would restart etcd under the API servers.
+
+const CTR = 'ctr -n k8s.io';
+const FOUNDER = 'slipway-etcd-founder';
+const LOG = `/run/${FOUNDER}.log`;
+const IS_RUNNING = `${CTR} tasks list | grep -q '^${FOUNDER} .*RUNNING'`;
+// etcd syncs its log before it answers, so it can be killed; a graceful stop would wait for peers that are stopping too.
+const REMOVE = `${CTR} tasks delete --force ${FOUNDER} >/dev/null 2>&1 || true
+${CTR} containers delete ${FOUNDER} >/dev/null 2>&1 || true`;
+
+export interface Founder {
+  readonly name: string;
+  readonly peerUrl: string;
+}
+
+export interface Founding {
+  readonly clusterId: string;
+  readonly image: string;
+  readonly founders: readonly Founder[];
+}
+
+function founderCommand(self: Founder, { clusterId, image, founders }: Founding): string {
+  const flags = {
+    name: self.name,
+    'data-dir': '/var/lib/etcd',
+    'initial-cluster': founders.map(({ name, peerUrl }) => `${name}=${peerUrl}`).join(','),
+    'initial-cluster-token': clusterId,
+    'initial-advertise-peer-urls': self.peerUrl,
+    'listen-peer-urls': self.peerUrl,
+    'peer-client-cert-auth': 'true',
+    'peer-cert-file': `${PKI}/etcd/peer.crt`,
+    'peer-key-file': `${PKI}/etcd/peer.key`,
+    'peer-trusted-ca-file': `${PKI}/etcd/ca.crt`,
+    // A socket inside the container: no API server may write before the founding is on record.
+    'listen-client-urls': 'unix://founder:0',
+    'advertise-client-urls': self.peerUrl.replace(/:2380$/, ':2379'),
+    'election-timeout': '500',
+  };
+  const mounts = ['/var/lib/etcd', `${PKI}/etcd`].map(
+    (path) => `--mount=type=bind,src=${path},dst=${path},options=rbind:rw`,
+  );
+  const args = Object.entries(flags).map(([name, value]) => `--${name}=${value}`);
+  return `${CTR} run --detach --net-host --cgroup '' --log-uri file://${LOG} ${quoteAll([...mounts, image, FOUNDER, 'etcd', ...args])}`;
+}
+
+/**
+ * Starts this member's founder unless it runs, and gives it a few seconds to reach a quorum.
+ * Returns what it is still waiting for.
+ */
+export async function found(
+  host: Host,
+  self: Founder,
+  founding: Founding,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const text = `
+if ! ${IS_RUNNING}; then
+  ${REMOVE}
+  mkdir -p /var/lib/etcd; : >${LOG}
+  ${founderCommand(self, founding)}
+fi
+for attempt in $(seq 60); do
+  if grep -q 'published local member' ${LOG}; then echo formed; exit 0; fi
+  sleep 0.05
+done
+if ${IS_RUNNING}; then echo waiting; grep -F '"warn"' ${LOG} | tail -n 1; else echo exited; tail -n 5 ${LOG}; fi`;
+  const output = await runScript(host, { purpose: 'start etcd', lock: 'etcd', text }, signal);
+  const [state, ...log] = output.trimEnd().split('\n');
+  if (state === 'formed') return undefined;
+  if (state === 'waiting') return `etcd on ${host.name} has no quorum yet${reasonIn(log[0] ?? '')}`;
+  throw new SlipwayError(`etcd exits on ${host.name} while the members form a cluster.`, {
+    code: 'ETCD_FOUNDING_FAILED',
+    subject: machineSubject(host.name),
+    evidence: [{ source: `etcd on ${host.name}`, text: lastLines(log.join('\n'), 3) }],
+    fix: 'Mend what its log names, then repeat the command.',
+  });
+}
+
+function reasonIn(line: string): string {
+  const error = /"error":"((?:[^"\\]|\\.)*)"/.exec(line)?.[1];
+  return error ? `: ${error}` : '';
+}
+
+/** Hands the member's data over to its static pod. */
+export async function releaseEtcd(host: Host, signal: AbortSignal): Promise<void> {
+  const staged = quote(STAGED_ETCD_MANIFEST);
+  const text = `${REMOVE}\nif [ -f ${staged} ]; then mv ${staged} ${MANIFESTS}/etcd.yaml; fi`;
+  await runScript(host, { purpose: "put etcd's manifest in place", lock: 'etcd', text }, signal);
+}

@@ -1,0 +1,52 @@
+import { parseAllDocuments } from 'yaml';
+import type { Host } from '../host/host.ts';
+import { runScript } from '../host/script.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import type { Release } from '../release/release.ts';
+import { initPhase, KUBEADM_CONFIG } from './config.ts';
+
+/** Stores kubeadm's and the kubelets' settings in the cluster and lets nodes join, as `kubeadm init` does. */
+export async function initializeCluster(host: Host, signal: AbortSignal): Promise<void> {
+  const text = [initPhase('upload-config all'), initPhase('bootstrap-token --skip-token-print')].join('\n');
+  await runScript(host, { purpose: "store the cluster's configuration", lock: 'initialize', text }, signal);
+}
+
+export async function installKubeProxy(host: Host, signal: AbortSignal): Promise<void> {
+  await runScript(
+    host,
+    { purpose: 'install kube-proxy', lock: 'kube-proxy', text: initPhase('addon kube-proxy') },
+    signal,
+  );
+}
+
+interface Workload {
+  spec: { template: { spec: { affinity?: object; containers: { readinessProbe?: object }[] } } };
+}
+
+/** kubeadm's own CoreDNS objects. With `spread`, its two pods never share a node, so that any one node can fail. */
+export async function corednsObjects(
+  host: Host,
+  release: Release,
+  spread: boolean,
+  signal: AbortSignal,
+): Promise<KubeObject[]> {
+  const text = `kubeadm init phase addon coredns --config ${KUBEADM_CONFIG} --print-manifest`;
+  const printed = await runScript(host, { purpose: "print CoreDNS's manifest", text }, signal);
+  // CoreDNS learnt the cache's `disable` lines in 1.9.4, and older ones refuse to start on them.
+  const tooOld = /^v1\.[0-8]\./.test(release.corednsTag);
+  const manifest = tooOld ? printed.replace(/^ *disable (success|denial) .*\n/gm, '') : printed;
+  const objects = parseAllDocuments(manifest, { version: '1.1' })
+    .map((document) => document.toJS() as KubeObject | null)
+    .filter((object) => object !== null);
+  for (const deployment of objects.filter(({ kind }) => kind === 'Deployment')) {
+    const pod = (deployment as unknown as Workload).spec.template.spec;
+    // At kubeadm's ten seconds, a first probe that comes too early keeps DNS out of service for that long.
+    for (const container of pod.containers)
+      container.readinessProbe = { ...container.readinessProbe, periodSeconds: 1, failureThreshold: 10 };
+    if (!spread) continue;
+    const apart = { labelSelector: { matchLabels: { 'k8s-app': 'kube-dns' } }, topologyKey: 'kubernetes.io/hostname' };
+    pod.affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [apart] } };
+  }
+  // The Deployment goes last, so that its first pods find their account and their configuration.
+  return objects.toSorted((a, b) => Number(a.kind === 'Deployment') - Number(b.kind === 'Deployment'));
+}

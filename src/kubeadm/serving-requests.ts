@@ -1,0 +1,60 @@
+import * as x509 from '@peculiar/x509';
+import type { KubeClient } from '../kube/client.ts';
+import type { Condition, Named } from '../kube/objects.ts';
+import { canonicalAddress, isAddress } from '../util/cidr.ts';
+
+const REQUESTS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
+const SIGNER = 'kubernetes.io/kubelet-serving';
+const USAGES = new Set(['digital signature', 'key encipherment', 'server auth']);
+
+export interface SigningRequest extends Named {
+  readonly spec: {
+    readonly request: string;
+    readonly username?: string;
+    readonly groups?: readonly string[];
+    readonly usages?: readonly string[];
+  };
+  readonly status?: { readonly conditions?: readonly Condition[]; readonly certificate?: string };
+}
+
+export interface KnownMachine {
+  readonly name: string;
+  readonly addresses: readonly string[];
+}
+
+/** Why a kubelet's request for a serving certificate must not be approved for this machine, if it must not. */
+export function objectionTo({ spec }: SigningRequest, machine: KnownMachine): string | undefined {
+  const user = `system:node:${machine.name}`;
+  if (spec.username !== user || !spec.groups?.includes('system:nodes')) return `it was made by ${spec.username}`;
+  const usage = spec.usages?.find((name) => !USAGES.has(name));
+  if (usage) return `it asks for the usage "${usage}"`;
+  const request = new x509.Pkcs10CertificateRequest(Buffer.from(spec.request, 'base64').toString());
+  const field = (name: string): string => request.subjectName.getField(name).join('\n');
+  if (field('CN') !== user || field('O') !== 'system:nodes') return `its subject is ${request.subject}`;
+  const names = request
+    .getExtensions('2.5.29.17')
+    .flatMap(({ rawData }) => new x509.SubjectAlternativeNameExtension(rawData).names.toJSON());
+  if (names.length === 0) return 'it names no address';
+  const addresses = machine.addresses.map(canonicalAddress);
+  const foreign = names.find(({ type, value }) =>
+    type === 'dns'
+      ? value !== machine.name
+      : !(type === 'ip' && isAddress(value) && addresses.includes(canonicalAddress(value))),
+  );
+  return foreign && `it names ${foreign.value}, which is not this machine's`;
+}
+
+export const listServingRequests = (api: KubeClient, signal: AbortSignal): Promise<SigningRequest[]> =>
+  api.list(`${REQUESTS}?fieldSelector=spec.signerName%3D${encodeURIComponent(SIGNER)}`, signal);
+
+export const isPending = (request: SigningRequest): boolean => !request.status?.conditions?.length;
+
+export const requesterOf = (request: SigningRequest): string =>
+  request.spec.username?.replace(/^system:node:/, '') ?? '';
+
+export async function approve(api: KubeClient, request: SigningRequest, signal: AbortSignal): Promise<void> {
+  const approved = { type: 'Approved', status: 'True', reason: 'SlipwayApproved', message: 'Matches the machine.' };
+  // The version ties the approval to the very request that was checked.
+  const patch = { metadata: { resourceVersion: request.metadata.resourceVersion }, status: { conditions: [approved] } };
+  await api.patch(`${REQUESTS}/${encodeURIComponent(request.metadata.name)}/approval`, patch, 'merge', signal);
+}

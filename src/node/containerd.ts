@@ -1,0 +1,123 @@
+import { HOME, type HostFile } from '../host/files.ts';
+import { proxyEnvironment } from './proxy.ts';
+import { cgroupDriver, type NodeSettings } from './settings.ts';
+
+export const CRI_SOCKET = 'unix:///run/containerd/containerd.sock';
+const REGISTRIES = '/etc/containerd/certs.d';
+
+/** JSON's strings are TOML's basic strings. */
+const toml = (text: string): string => JSON.stringify(text);
+
+const UNIT = `[Unit]
+Description=containerd container runtime
+After=network.target local-fs.target
+
+[Service]
+Type=notify
+ExecStart=/usr/local/bin/containerd
+Restart=always
+RestartSec=2
+Delegate=yes
+KillMode=process
+LimitNPROC=infinity
+LimitNOFILE=1048576
+TasksMax=infinity
+OOMScoreAdjust=-999
+
+[Install]
+WantedBy=multi-user.target
+`;
+
+export interface RuntimeSettings {
+  readonly version: string;
+  readonly sandboxImage: string;
+  readonly systemdCgroups: boolean;
+  readonly restrictOomScore: boolean;
+  readonly logins: readonly { readonly host: string; readonly username: string; readonly password: string }[];
+}
+
+/** containerd 2 split its CRI plugin in two and moved the settings with it. */
+export function containerdConfig(settings: RuntimeSettings): string {
+  const split = !settings.version.startsWith('1.');
+  const runtime = `plugins.${toml(split ? 'io.containerd.cri.v1.runtime' : 'io.containerd.grpc.v1.cri')}`;
+  const images = split ? `plugins.${toml('io.containerd.cri.v1.images')}` : runtime;
+  return [
+    `version = ${split ? 3 : 2}`,
+    `[${runtime}]`,
+    `restrict_oom_score_adj = ${settings.restrictOomScore}`,
+    ...(split
+      ? [`[${images}.pinned_images]`, `sandbox = ${toml(settings.sandboxImage)}`]
+      : [`sandbox_image = ${toml(settings.sandboxImage)}`]),
+    `[${runtime}.containerd.runtimes.runc]`,
+    'runtime_type = "io.containerd.runc.v2"',
+    `[${runtime}.containerd.runtimes.runc.options]`,
+    `SystemdCgroup = ${settings.systemdCgroups}`,
+    `[${images}.registry]`,
+    `config_path = ${toml(REGISTRIES)}`,
+    ...settings.logins.flatMap(({ host, username, password }) => [
+      `[${images}.registry.configs.${toml(host)}.auth]`,
+      `username = ${toml(username)}`,
+      `password = ${toml(password)}`,
+    ]),
+    '',
+  ].join('\n');
+}
+
+function mirrorFiles({ spec, attachment }: NodeSettings): HostFile[] {
+  const files: HostFile[] = [];
+  const tables = new Map<string, string[]>();
+  spec.registry.mirrors.forEach(({ registry, url, caFile, insecureSkipVerify }, index) => {
+    const caPath = `${REGISTRIES}/slipway-mirror-${index}.crt`;
+    if (caFile) files.push({ path: caPath, content: attachment(caFile), mode: '0644' });
+    const { origin, pathname, host } = new URL(url);
+    const prefix = pathname.replace(/\/+$/, '').replace(/^\/v2(?=\/|$)/, '');
+    const add = (name: string, address: string, overridePath: boolean): void => {
+      const lines = [
+        `[host.${toml(address)}]`,
+        'capabilities = ["pull", "resolve"]',
+        ...(caFile ? [`ca = ${toml(caPath)}`] : []),
+        ...(insecureSkipVerify ? ['skip_verify = true'] : []),
+        ...(overridePath ? ['override_path = true'] : []),
+      ];
+      const known = tables.get(name) ?? [];
+      if (!known.includes(`[host.${toml(address)}]`)) tables.set(name, [...known, ...lines]);
+    };
+    add(registry === '*' ? '_default' : registry, prefix ? `${origin}/v2${prefix}` : origin, prefix !== '');
+    // Images may also name the mirror itself, and need its CA then too.
+    add(host, origin, false);
+  });
+  for (const [name, lines] of tables) {
+    files.push({ path: `${REGISTRIES}/${name}/hosts.toml`, content: `${lines.join('\n')}\n`, mode: '0644' });
+  }
+  return files;
+}
+
+/** Files that containerd reads when it starts, and files that it reads at each pull. */
+export async function containerdFiles(settings: NodeSettings): Promise<{ startup: HostFile[]; live: HostFile[] }> {
+  const { facts, release, spec, secret } = settings;
+  const logins = new Map<string, RuntimeSettings['logins'][number]>();
+  for (const { url, username, password } of spec.registry.mirrors) {
+    if (!username || !password) continue;
+    const { host } = new URL(url);
+    logins.set(host, { host, username: await secret(username), password: await secret(password) });
+  }
+  const config = containerdConfig({
+    version: facts.ownContainerd ?? release.containerdVersion,
+    sandboxImage: release.images.pause.reference,
+    systemdCgroups: cgroupDriver(facts) === 'systemd',
+    restrictOomScore: !facts.canLowerOomScore,
+    logins: [...logins.values()],
+  });
+  const proxy = Object.entries(await proxyEnvironment(settings)).map(([name, value]) => `${name}=${toml(value)}\n`);
+  // Distributions' units run modprobe first, which is not ours to do on a shared kernel.
+  const dropIn = `[Service]\nEnvironmentFile=${HOME}/proxy.env\n${facts.container ? 'ExecStartPre=\n' : ''}`;
+  return {
+    startup: [
+      { path: '/etc/containerd/config.toml', content: config },
+      { path: `${HOME}/proxy.env`, content: proxy.join('') },
+      { path: '/etc/systemd/system/containerd.service.d/slipway.conf', content: dropIn, mode: '0644' },
+      ...(facts.ownContainerd ? [] : [{ path: '/etc/systemd/system/containerd.service', content: UNIT, mode: '0644' }]),
+    ],
+    live: mirrorFiles(settings),
+  };
+}

@@ -1,0 +1,109 @@
+import type { Task } from '../engine/step.ts';
+import { hasStamp, writeStamp } from '../host/facts.ts';
+import { FILE_FUNCTIONS, HOME, type HostFile, writeFiles } from '../host/files.ts';
+import type { Host } from '../host/host.ts';
+import { quote, quoteAll } from '../host/quote.ts';
+import { runScript } from '../host/script.ts';
+import type { Image } from '../release/release.ts';
+import { fingerprint } from '../util/fingerprint.ts';
+import { containerdFiles } from './containerd.ts';
+import { importImages, missingFiles, missingImages, REPORT_IMAGES, reportFiles, uploadFiles } from './install.ts';
+import { kubeletFiles } from './kubelet.ts';
+import { proxyEnvironment } from './proxy.ts';
+import type { NodeSettings } from './settings.ts';
+
+/** Takes a machine from a plain system to one on which kubeadm can run, and stamps it with `stamp`. */
+export async function prepareNode(
+  host: Host,
+  settings: NodeSettings,
+  { images, stamp }: { images: readonly Image[]; stamp: string },
+  task: Task,
+): Promise<void> {
+  const { facts, release } = settings;
+  const run = (purpose: string, lines: readonly string[]): Promise<string> =>
+    runScript(host, { purpose, lock: 'node', text: [FILE_FUNCTIONS, ...lines].join('\n') }, task.signal);
+
+  const files = release.files.filter(({ part }) => !(part === 'runtime' && facts.ownContainerd));
+  const held = await run('be claimed for the cluster', [
+    claimLines(settings),
+    writeFiles(await userFiles(settings)),
+    reportFiles(files),
+  ]);
+  await runUserCommands(host, settings, 'before', task);
+  await uploadFiles(host, missingFiles(files, held), task);
+
+  task.progress('starting containerd');
+  const containerd = await containerdFiles(settings);
+  const kubelet = kubeletFiles(settings);
+  const started = await run('start containerd', [
+    writeFiles([...containerd.startup, ...containerd.live, ...kubelet]),
+    '(umask 022; mkdir -p /etc/kubernetes/manifests /etc/cni/net.d)',
+    'systemctl -q enable containerd kubelet',
+    whenChanged('containerd', containerd.startup, 'systemctl restart containerd'),
+    'systemctl start containerd',
+    whenChanged('kubelet', kubelet, 'systemctl try-restart kubelet'),
+    REPORT_IMAGES,
+  ]);
+  await importImages(host, missingImages(images, started), task);
+  await run('record its progress', [writeStamp('prepared', stamp)]);
+}
+
+/** The test and the stamp share a lock, so of two clusters that want one machine only one gets it. */
+const claimLines = ({ clusterId, name }: NodeSettings): string => `
+if [ -f ${HOME}/stamps/cluster ] && ! ${hasStamp('cluster', clusterId)}; then
+  echo 'It belongs to another cluster.' >&2; exit 1
+fi
+${writeStamp('machine', name)}
+${writeStamp('cluster', clusterId)}`;
+
+/** Acts unless the unit is known to have been started on these very files, which also holds after an interruption. */
+function whenChanged(unit: string, files: readonly HostFile[], command: string): string {
+  const note = `${HOME}/${unit}.started`;
+  return `sum=$(cat ${quoteAll(files.map((file) => file.path))} | sha256sum)
+if [ "$sum" != "$(cat ${note} 2>/dev/null)" ]; then
+  ${command} || { journalctl -u ${unit} -n 6 -o cat --no-pager >&2; exit 1; }
+  echo "$sum" >${note}
+fi`;
+}
+
+function userFiles({ group, attachment, secretFile }: NodeSettings): Promise<HostFile[]> {
+  return Promise.all(
+    group.files.map(async ({ path, mode, owner, ...from }) => ({
+      path,
+      mode,
+      owner,
+      content: from.secret
+        ? await secretFile(from.secret)
+        : from.source
+          ? attachment(from.source)
+          : (from.content ?? ''),
+    })),
+  );
+}
+
+export const commandsStamp = (commands: readonly string[]): string => fingerprint(commands);
+
+/** Runs the group's commands in order. They run again if they change, or if they did not all succeed. */
+export async function runUserCommands(
+  host: Host,
+  settings: NodeSettings,
+  when: 'before' | 'after',
+  task: Task,
+): Promise<void> {
+  const commands = settings.group.commands[when];
+  if (commands.length === 0) return;
+  task.progress(`running commands.${when}`);
+  const stamp = commandsStamp(commands);
+  const text = [
+    `if ${hasStamp(when, stamp)}; then exit 0; fi`,
+    ...Object.entries(await proxyEnvironment(settings)).map(([name, value]) => `export ${name}=${quote(value)}`),
+    'umask 022',
+    ...commands.map(
+      (command, index) =>
+        `sh -c ${quote(command)} 9>&- >&2 || { status=$?; echo 'commands.${when}[${index}] failed' >&2; exit $status; }`,
+    ),
+    writeStamp(when, stamp),
+  ].join('\n');
+  const fix = `Mend commands.${when} in the spec, then repeat the command.`;
+  await runScript(host, { purpose: `run its commands.${when}`, lock: 'node', text, fix }, task.signal);
+}

@@ -1,0 +1,29 @@
+import type { HostFacts } from '../host/facts.ts';
+import type { Role } from '../model/results.ts';
+import type { Release } from '../release/release.ts';
+import type { ClusterSpec, Group, SecretRef } from '../spec/schema.ts';
+
+/** One machine, with all that decides how it is set up. */
+export interface NodeSettings {
+  readonly clusterId: string;
+  readonly clusterName: string;
+  readonly spec: ClusterSpec;
+  readonly name: string;
+  readonly role: Role;
+  readonly group: Group;
+  readonly addresses: readonly string[];
+  /** The addresses of every machine that is known so far, this one included. */
+  readonly peers: readonly string[];
+  readonly endpoint: { readonly host: string; readonly port: number };
+  readonly facts: HostFacts;
+  readonly release: Release;
+  /** A file that the spec refers to. */
+  attachment(path: string): Buffer;
+  secret(reference: SecretRef): Promise<string>;
+  /** Like `secret`, but with any final line break kept. */
+  secretFile(reference: SecretRef): Promise<string>;
+}
+
+/** systemd cannot hand out cgroup v1 trees inside a container; everywhere else it must be their only manager. */
+export const cgroupDriver = ({ container, cgroupVersion }: HostFacts): 'systemd' | 'cgroupfs' =>
+  container && cgroupVersion === 1 ? 'cgroupfs' : 'systemd';

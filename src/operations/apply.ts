@@ -1,0 +1,118 @@
+import { runSteps } from '../engine/run.ts';
+import type { Step } from '../engine/step.ts';
+import { DAY_MS, expiryOf, issueAdmin } from '../kubeadm/pki.ts';
+import { refuseOnErrors, SlipwayError } from '../model/error.ts';
+import { clusterSubject } from '../model/finding.ts';
+import type { Change, Proof } from '../model/results.ts';
+import { findRelease, hostArchitecture } from '../release/index.ts';
+import type { Context } from './context.ts';
+import { desiredRecord, nameFor, type Request } from './desired.ts';
+import { kubeconfigOf, serverOf } from './kubeconfig.ts';
+import { withLock } from './lookup.ts';
+import { changesOf, checkAndPlan } from './plan.ts';
+import { proveCluster, refuseUnproven } from './proof.ts';
+import { releaseRequest } from './release-request.ts';
+import { nodesOf } from './roster.ts';
+import { Session } from './session.ts';
+import { explainer } from './steps/explain.ts';
+
+const PROOF_PATIENCE_MS = 180_000;
+/** With nothing changed there is nothing to wait for, beyond a leader's election. */
+const UNCHANGED_PATIENCE_MS = 45_000;
+
+export interface Applied {
+  readonly name: string;
+  readonly version: string;
+  /** This run took the cluster to its first proof. */
+  readonly created: boolean;
+  readonly changes: readonly Change[];
+  readonly proof: Proof;
+  readonly endpoint: string;
+  readonly kubeconfigPath: string;
+  /** The release's own kubectl, while the release is cached. */
+  readonly kubectlPath?: string;
+  readonly durationMs: number;
+}
+
+/** The nodes that were changed or never proven, and one peer; with none of those, two. */
+function nodesToProve({ record }: Session, steps: readonly Step[]): string[] {
+  const touched = new Set(steps.map(({ subject }) => subject.name));
+  const nodes = nodesOf(record);
+  const changed = nodes.filter(({ name, proven }) => !proven || touched.has(name));
+  const peers = nodes.filter((node) => !changed.includes(node)).slice(0, changed.length > 0 ? 1 : 2);
+  return [...changed, ...peers].map(({ name }) => name);
+}
+
+/** Runs the steps and then the proof. Only a proof that passes makes the cluster count as created. */
+export async function converge(session: Session, steps: readonly Step[]): Promise<Proof> {
+  const { context, record } = session;
+  let proof: Proof = { ok: false, checks: [], warnings: [] };
+  const proving: Step = {
+    id: 'proof',
+    title: 'proving that it works',
+    subject: clusterSubject(session.name),
+    needs: steps.map(({ id }) => id),
+    async run(task) {
+      const patienceMs = steps.length > 0 ? PROOF_PATIENCE_MS : UNCHANGED_PATIENCE_MS;
+      proof = await proveCluster(session, { patienceMs, only: nodesToProve(session, steps) }, task);
+      refuseUnproven(session.name, proof);
+    },
+  };
+  await runSteps([...steps, proving], { ...context, explain: explainer(session) });
+  for (const finding of proof.warnings) context.emit({ type: 'finding', finding });
+  await session.update(() => {
+    record.phase = 'created';
+    for (const machine of record.machines) machine.proven = true;
+  });
+  return proof;
+}
+
+/** Creates the cluster, resumes its creation, or brings it back in line with its spec; and proves that it works. */
+export async function apply(outer: Context, request: Request = {}): Promise<Applied> {
+  const started = Date.now();
+  const name = await nameFor(outer, request);
+  return withLock(outer, name, 'apply', async (context, lock) => {
+    const stored = await context.store.read(name);
+    const { record, findings: ofSpec } = await desiredRecord(context, request, stored?.value);
+    refuseOnErrors(ofSpec);
+    return Session.over(context, record, async (session) => {
+      if (!stored)
+        context.emit({
+          type: 'note',
+          message: `Creating "${name}": Kubernetes ${record.version} from the ${record.releaseSource} release.`,
+        });
+      const { findings, steps } = await checkAndPlan(session, stored !== undefined);
+      refuseOnErrors([...findings, ...ofSpec]);
+      for (const finding of [...ofSpec, ...findings]) context.emit({ type: 'finding', finding });
+
+      const changes = changesOf(steps);
+      if (
+        changes.some(({ disruption }) => disruption !== 'none') &&
+        !(await context.confirm(`Apply these changes to "${name}"?`, changes))
+      ) {
+        throw new SlipwayError('Nothing was changed.', {
+          code: 'DECLINED',
+          subject: clusterSubject(name),
+          fix: 'Repeat the command and answer yes.',
+        });
+      }
+      const created = !record.machines.some(({ proven }) => proven);
+      if (expiryOf(record.pki.admin) < Date.now() + 30 * DAY_MS) record.pki.admin = await issueAdmin(record.pki.ca);
+      await session.persist(lock, stored?.revision);
+      const proof = await converge(session, steps);
+
+      const release = await findRelease(context, { ...releaseRequest(record, hostArchitecture()), nodeBase: false });
+      return {
+        name,
+        version: record.version,
+        created,
+        changes,
+        proof,
+        endpoint: serverOf(record),
+        kubeconfigPath: await lock.publish('kubeconfig', kubeconfigOf(record)),
+        kubectlPath: release?.tools.kubectl.path,
+        durationMs: Date.now() - started,
+      };
+    });
+  });
+}

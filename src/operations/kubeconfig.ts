@@ -1,0 +1,32 @@
+import { renderKubeconfig } from '../kubeadm/kubeconfig.ts';
+import { SlipwayError } from '../model/error.ts';
+import { clusterSubject } from '../model/finding.ts';
+import type { ClusterRecord } from '../state/record.ts';
+import { httpsUrl } from '../util/address.ts';
+import type { Context } from './context.ts';
+import { readCluster } from './lookup.ts';
+
+/** The API's address for the user. */
+export function serverOf({ infrastructure, cluster }: ClusterRecord): string {
+  const address = infrastructure?.published ?? infrastructure?.endpoint;
+  if (address) return httpsUrl(address.host, address.port);
+  const { name } = cluster.metadata;
+  throw new SlipwayError(`The cluster "${name}" has no endpoint yet.`, {
+    code: 'CLUSTER_NOT_CREATED',
+    subject: clusterSubject(name),
+    fix: `Run \`slipway apply ${name}\` to finish creating it.`,
+  });
+}
+
+export const kubeconfigOf = (record: ClusterRecord): string =>
+  renderKubeconfig(
+    `slipway-${record.cluster.metadata.name}`,
+    serverOf(record),
+    record.pki.ca.certificate,
+    record.pki.admin,
+  );
+
+export async function kubeconfig(context: Context, name?: string): Promise<{ name: string; content: string }> {
+  const { value } = await readCluster(context, name);
+  return { name: value.cluster.metadata.name, content: kubeconfigOf(value) };
+}

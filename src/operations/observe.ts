@@ -1,0 +1,88 @@
+import { BUILTIN_NETWORK_PATH } from '../addons/builtin-network.ts';
+import type { HostFacts } from '../host/facts.ts';
+import type { Node } from '../kube/objects.ts';
+import { isPending, listServingRequests, requesterOf } from '../kubeadm/serving-requests.ts';
+import { findingOf, messageOf } from '../model/error.ts';
+import { type Finding, machineSubject } from '../model/finding.ts';
+import type { Inventory } from '../providers/provider.ts';
+import { mapLimit } from '../util/concurrency.ts';
+import { controlPlanesOf } from './roster.ts';
+import type { Session } from './session.ts';
+
+const API_DEADLINE_MS = 5000;
+const FACTS_DEADLINE_MS = 15_000;
+const HOSTS_AT_ONCE = 64;
+
+export type CoreAddon = 'kube-proxy' | 'coredns' | 'network';
+
+const CORE_ADDONS: Readonly<Record<CoreAddon, string>> = {
+  'kube-proxy': '/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy',
+  coredns: '/apis/apps/v1/namespaces/kube-system/deployments/coredns',
+  network: BUILTIN_NETWORK_PATH,
+};
+
+export interface ApiObservation {
+  readonly nodes: ReadonlyMap<string, Node>;
+  readonly installed: ReadonlySet<CoreAddon>;
+  /** Nodes whose kubelet waits for a serving certificate. */
+  readonly awaitingCertificate: ReadonlySet<string>;
+}
+
+/** The real state of a cluster. What is absent here could not be seen, which is not the same as missing. */
+export interface Observation {
+  readonly inventory: Inventory;
+  readonly facts: ReadonlyMap<string, HostFacts>;
+  readonly api?: ApiObservation;
+  readonly problems: readonly Finding[];
+}
+
+/** The API's view, or why there is none. */
+export async function observeApi(session: Session, outer: AbortSignal): Promise<ApiObservation | string> {
+  const { record } = session;
+  if (!record.initialized) return 'the control plane has not been set up yet';
+  if (controlPlanesOf(record).every((machine) => session.outage(machine))) return 'no control plane is running';
+  const signal = AbortSignal.any([outer, AbortSignal.timeout(API_DEADLINE_MS)]);
+  try {
+    const api = await session.clients.endpoint();
+    const [nodes, requests, addons] = await Promise.all([
+      api.list<Node>('/api/v1/nodes', signal),
+      listServingRequests(api, signal),
+      Promise.all(
+        Object.entries(CORE_ADDONS).map(async ([name, path]) =>
+          (await api.find(path, signal)) ? [name as CoreAddon] : [],
+        ),
+      ),
+    ]);
+    return {
+      nodes: new Map(nodes.map((node) => [node.metadata.name, node])),
+      installed: new Set(addons.flat()),
+      awaitingCertificate: new Set(requests.filter(isPending).map(requesterOf)),
+    };
+  } catch (error) {
+    outer.throwIfAborted();
+    return signal.aborted ? `it did not answer within ${API_DEADLINE_MS / 1000} s` : messageOf(error);
+  }
+}
+
+export async function observe(session: Session, signal: AbortSignal): Promise<Observation> {
+  const inventory = await session.observe(signal);
+  const facts = new Map<string, HostFacts>();
+  const problems: Finding[] = [];
+  const running = session.record.machines.filter((machine) => session.outage(machine) === undefined);
+  const [api] = await Promise.all([
+    observeApi(session, signal),
+    mapLimit(running, HOSTS_AT_ONCE, async (machine) => {
+      try {
+        facts.set(
+          machine.name,
+          await session.facts(machine, AbortSignal.any([signal, AbortSignal.timeout(FACTS_DEADLINE_MS)])),
+        );
+      } catch (error) {
+        signal.throwIfAborted();
+        const subject = machineSubject(machine.name);
+        problems.push({ ...findingOf(error), subject });
+      }
+    }),
+  ]);
+  return { inventory, facts, problems, ...(typeof api !== 'string' && { api }) };
+}

@@ -1,0 +1,177 @@
+import type { Task } from '../engine/step.ts';
+import { gatherFacts, type HostFacts } from '../host/facts.ts';
+import type { Host } from '../host/host.ts';
+import { SlipwayError } from '../model/error.ts';
+import { machineSubject } from '../model/finding.ts';
+import type { NodeSettings } from '../node/settings.ts';
+import { openProvider } from '../providers/index.ts';
+import type { Infrastructure, Inventory, Machine, Provider } from '../providers/provider.ts';
+import { ensureRelease } from '../release/index.ts';
+import type { Architecture, Release } from '../release/release.ts';
+import type { ClusterRecord, MachineRecord } from '../state/record.ts';
+import type { Lock } from '../state/store.ts';
+import { Once } from '../util/once.ts';
+import { Clients } from './clients.ts';
+import type { Context } from './context.ts';
+import { releaseRequest } from './release-request.ts';
+import { groupOf, requestFor } from './roster.ts';
+import { readCredential, readSecret } from './secrets.ts';
+
+/** One operation's hold on one cluster: its record, its provider, and its connections. */
+export class Session {
+  readonly context: Context;
+  readonly record: ClusterRecord;
+  readonly clients: Clients = new Clients(this);
+  #provider: Provider | undefined;
+  #storage: { lock: Lock<ClusterRecord>; revision: string | undefined } | undefined;
+  #writing: Promise<void> = Promise.resolve();
+  #queued: Promise<void> | undefined;
+  readonly #machines = new Map<string, Machine>();
+  #facts = new Once<HostFacts>();
+  readonly #releases = new Once<Release>();
+
+  private constructor(context: Context, record: ClusterRecord) {
+    this.context = context;
+    this.record = record;
+  }
+
+  /** Runs `use` with a session, and closes its connections afterwards. */
+  static async over<T>(context: Context, record: ClusterRecord, use: (session: Session) => Promise<T>): Promise<T> {
+    const session = new Session(context, record);
+    const provider = await openProvider({
+      clusterId: record.id,
+      cluster: record.cluster,
+      env: context.env,
+      caCertificate: record.pki.ca.certificate,
+      requests: () => record.machines.map((machine) => requestFor(record, machine)),
+      recall: (key) => record.providerMemory[key],
+      remember: (key, value) => session.update(({ providerMemory }) => (providerMemory[key] = value)),
+      secret: (reference) => readCredential(reference, context.env),
+      release: (architecture, task) => session.release(architecture, task),
+    });
+    session.#provider = provider;
+    try {
+      return await use(session);
+    } finally {
+      await session.#writing;
+      session.#storage = undefined;
+      session.clients.close();
+      await provider.close();
+    }
+  }
+
+  get name(): string {
+    return this.record.cluster.metadata.name;
+  }
+
+  get provider(): Provider {
+    if (!this.#provider) throw new TypeError('The session is not open yet.');
+    return this.#provider;
+  }
+
+  get infrastructure(): Infrastructure {
+    if (!this.record.infrastructure) throw new TypeError('The infrastructure has not been made yet.');
+    return this.record.infrastructure;
+  }
+
+  /** Stores the record, and from now on each update. Until this is called, updates stay in memory. */
+  persist(lock: Lock<ClusterRecord>, revision: string | undefined): Promise<void> {
+    this.#storage = { lock, revision };
+    return this.update(() => undefined);
+  }
+
+  /** Returns once the change is stored. Updates that arrive during a write share the next one. */
+  update(change: (record: ClusterRecord) => unknown): Promise<void> {
+    change(this.record);
+    const storage = this.#storage;
+    if (!storage) return Promise.resolve();
+    this.#queued ??= this.#writing.then(async () => {
+      this.#queued = undefined;
+      storage.revision = await storage.lock.write(structuredClone(this.record), storage.revision);
+    });
+    this.#writing = this.#queued.catch(() => undefined);
+    return this.#queued;
+  }
+
+  async observe(signal: AbortSignal): Promise<Inventory> {
+    const inventory = await this.provider.observe(signal);
+    this.#machines.clear();
+    for (const machine of inventory.machines) this.#machines.set(machine.name, machine);
+    return inventory;
+  }
+
+  /** Takes note of a machine that the provider has just made or started. */
+  adopt(recorded: MachineRecord, machine: Machine): Promise<void> {
+    this.#machines.set(machine.name, machine);
+    return this.update(() =>
+      Object.assign(recorded, { identity: machine.identity, addresses: [...machine.addresses] }),
+    );
+  }
+
+  /** The machine as last seen, unless another has taken its name. */
+  machine({ name, identity }: MachineRecord): Machine | undefined {
+    const machine = this.#machines.get(name);
+    const other = identity && machine?.identity && machine.identity !== identity;
+    return other ? undefined : machine;
+  }
+
+  /** Why a machine cannot be used, if it cannot. */
+  outage(recorded: MachineRecord): string | undefined {
+    const machine = this.machine(recorded);
+    if (!machine) return `${recorded.name} does not exist`;
+    return machine.state === 'running'
+      ? undefined
+      : (machine.problem?.message ?? `${recorded.name} is ${machine.state}`);
+  }
+
+  host(recorded: MachineRecord): Host {
+    const machine = this.machine(recorded);
+    if (machine?.state === 'running') return this.provider.host(machine);
+    throw new SlipwayError(`${this.outage(recorded)}.`.replace(/\.\.$/, '.'), {
+      code: 'MACHINE_UNAVAILABLE',
+      subject: machineSubject(recorded.name),
+      fix: `Run \`slipway status ${this.name}\` to see the machines, and \`slipway start ${this.name}\` to start them.`,
+      ...machine?.problem,
+    });
+  }
+
+  /** As they were when first asked for in this operation. */
+  facts(machine: MachineRecord, signal: AbortSignal): Promise<HostFacts> {
+    return this.#facts.get(machine.name, () => gatherFacts(this.host(machine), signal));
+  }
+
+  forgetFacts(): void {
+    this.#facts = new Once();
+  }
+
+  async releaseFor(machine: MachineRecord, task: Task): Promise<Release> {
+    return this.release((await this.facts(machine, task.signal)).architecture as Architecture, task);
+  }
+
+  release(architecture: Architecture, task: Task): Promise<Release> {
+    return this.#releases.get(architecture, () =>
+      ensureRelease(this.context, releaseRequest(this.record, architecture), task),
+    );
+  }
+
+  async settings(machine: MachineRecord, task: Task): Promise<NodeSettings> {
+    const { record, context } = this;
+    const facts = await this.facts(machine, task.signal);
+    return {
+      clusterId: record.id,
+      clusterName: this.name,
+      spec: record.cluster.spec,
+      name: machine.name,
+      role: machine.role,
+      group: groupOf(record, machine),
+      addresses: machine.addresses ?? [],
+      peers: record.machines.flatMap(({ addresses }) => addresses ?? []),
+      endpoint: this.infrastructure.endpoint,
+      facts,
+      release: await this.releaseFor(machine, task),
+      attachment: (path) => Buffer.from(record.attachments[path] ?? '', 'base64'),
+      secret: (reference) => readCredential(reference, context.env),
+      secretFile: (reference) => readSecret(reference, context.env),
+    };
+  }
+}

@@ -1,0 +1,102 @@
+import { conditionOf, isNodeReady } from '../kube/objects.ts';
+import { messageOf } from '../model/error.ts';
+import { clusterSubject, type Finding, isError, machineSubject } from '../model/finding.ts';
+import type { ClusterStatus, MachineStatus } from '../model/results.ts';
+import { providerName } from '../spec/groups.ts';
+import type { MachineRecord } from '../state/record.ts';
+import type { Context } from './context.ts';
+import { inspecting } from './lookup.ts';
+import { type ApiObservation, observeApi } from './observe.ts';
+import { etcdMembersOf } from './roster.ts';
+import type { Session } from './session.ts';
+
+const DEADLINE_MS = 4000;
+
+type Verdict = readonly [state: MachineStatus['state'], reason?: string];
+
+/** Why the machine's own servers do not serve. A Node stays Ready while they are down. */
+async function serverProblem(session: Session, machine: MachineRecord): Promise<string | undefined> {
+  const signal = AbortSignal.any([session.context.signal, AbortSignal.timeout(DEADLINE_MS)]);
+  let asked = 'etcd';
+  try {
+    if (etcdMembersOf(session.record).includes(machine)) {
+      const etcd = await session.clients.etcd(machine);
+      await etcd.read(signal);
+      if ((await etcd.alarms(signal)).length > 0) return `etcd on ${machine.name} has raised an alarm`;
+    }
+    asked = 'The API server';
+    if (machine.role === 'control-plane') await (await session.clients.apiServer(machine)).text('/readyz', signal);
+    return undefined;
+  } catch (error) {
+    return `${asked} on ${machine.name} does not serve: ${messageOf(error)}`;
+  }
+}
+
+async function judge(
+  session: Session,
+  machine: MachineRecord,
+  observing: Promise<ApiObservation | string>,
+): Promise<Verdict> {
+  const seen = session.machine(machine);
+  if (seen?.state !== 'running')
+    return [!seen ? 'missing' : seen.state === 'stopped' ? 'stopped' : 'unknown', session.outage(machine)];
+  if (!session.record.initialized) return ['not-joined'];
+  const problem = await serverProblem(session, machine);
+  if (problem) return ['not-ready', problem];
+  if (machine.role === 'etcd') return ['ready'];
+  const api = await observing;
+  if (typeof api === 'string') return ['unknown'];
+  const node = api.nodes.get(machine.name);
+  if (!node) return ['not-joined', `${machine.name} has no Node`];
+  return isNodeReady(node)
+    ? ['ready']
+    : ['not-ready', `${machine.name} is not Ready: ${conditionOf(node, 'Ready')?.message}`];
+}
+
+/** A quick look at the machines, the servers and the Nodes. `verify` sends real traffic as well. */
+export function status(context: Context, given?: string): Promise<ClusterStatus> {
+  return inspecting(context, given, async (session) => {
+    const { record, name } = session;
+    const observing = observeApi(session, context.signal);
+    const [api, ...verdicts] = await Promise.all([
+      observing,
+      ...record.machines.map((machine) => judge(session, machine, observing)),
+    ]);
+    const findings: Finding[] = [];
+    const ofCluster = (code: Uppercase<string>, message: string, command: string): void =>
+      void findings.push({
+        code,
+        severity: 'error',
+        subject: clusterSubject(name),
+        message,
+        fix: `Run \`slipway ${command} ${name}\`.`,
+      });
+    if (record.phase === 'creating') ofCluster('CLUSTER_NOT_CREATED', 'Its creation has not finished.', 'apply');
+    else if (record.phase === 'deleting') ofCluster('CLUSTER_DELETING', 'Its deletion has not finished.', 'delete');
+    else if (verdicts.every(([state]) => state === 'stopped')) ofCluster('CLUSTER_STOPPED', 'It is stopped.', 'start');
+    else if (typeof api === 'string') ofCluster('API_UNREACHABLE', `The API cannot be reached: ${api}.`, 'verify');
+
+    const machines = record.machines.map((machine, index): MachineStatus => {
+      const [state, reason] = verdicts[index] ?? ['unknown'];
+      if (reason && findings[0]?.code !== 'CLUSTER_STOPPED') {
+        const fix = `Run \`slipway ${state === 'stopped' ? 'start' : 'verify'} ${name}\`.`;
+        findings.push({
+          code: 'MACHINE_UNHEALTHY',
+          severity: 'error',
+          subject: machineSubject(machine.name),
+          message: reason,
+          fix,
+        });
+      }
+      return {
+        name: machine.name,
+        role: machine.role,
+        group: machine.group,
+        address: machine.addresses?.[0] ?? null,
+        state,
+      };
+    });
+    const healthy = !findings.some(isError) && machines.every(({ state }) => state === 'ready');
+    return { name, healthy, version: record.version, provider: providerName(record.cluster.spec), machines, findings };
+  });
+}

@@ -1,0 +1,116 @@
+import type { Task } from '../../engine/step.ts';
+import { waitUntil } from '../../engine/wait.ts';
+import { runScript } from '../../host/script.ts';
+import { statusOf } from '../../kube/client.ts';
+import type { Node } from '../../kube/objects.ts';
+import { readComponents } from '../../kubeadm/components.ts';
+import { joinWorker } from '../../kubeadm/join.ts';
+import { registerNode } from '../../kubeadm/registration.ts';
+import { approve, isPending, listServingRequests, objectionTo, requesterOf } from '../../kubeadm/serving-requests.ts';
+import { SlipwayError } from '../../model/error.ts';
+import { machineSubject } from '../../model/finding.ts';
+import { imagesFor } from '../../node/install.ts';
+import { prepareNode } from '../../node/prepare.ts';
+import type { MachineRecord } from '../../state/record.ts';
+import { groupOf } from '../roster.ts';
+import type { Session } from '../session.ts';
+import { preparedStamp } from '../stamps.ts';
+import { awaitEndpoint, checkComponents } from './control-plane.ts';
+
+const LOOK_EVERY_MS = 5000;
+
+export async function prepare(session: Session, machine: MachineRecord, task: Task): Promise<void> {
+  const settings = await session.settings(machine, task);
+  const images = imagesFor(machine.role, settings.release);
+  await prepareNode(session.host(machine), settings, { images, stamp: preparedStamp(session.record, machine) }, task);
+}
+
+export async function join(session: Session, machine: MachineRecord, task: Task): Promise<void> {
+  await awaitEndpoint(session, task);
+  const host = session.host(machine);
+  const cluster = { api: await session.clients.endpoint(), ca: session.record.pki.ca.certificate };
+  const settings = await session.settings(machine, task);
+  const before = await readComponents(host, task.signal);
+  task.progress('waiting for its kubelet to get credentials');
+
+  // kubeadm would wait for minutes on a kubelet that cannot start, so the kubelet is watched meanwhile.
+  const over = new AbortController();
+  const signal = AbortSignal.any([task.signal, over.signal]);
+  let looks = 0;
+  const watching = waitUntil(
+    { signal, progress: () => undefined },
+    async () => {
+      if (looks++ > 0) await checkComponents(session, machine, before, signal);
+      return 'joining';
+    },
+    LOOK_EVERY_MS,
+  );
+  try {
+    await Promise.race([joinWorker(host, settings, cluster, signal), watching]);
+  } finally {
+    over.abort();
+  }
+}
+
+/** Approves the machine's pending requests for a serving certificate. Returns whether it has asked at all. */
+async function approveServing(session: Session, machine: MachineRecord, signal: AbortSignal): Promise<boolean> {
+  const api = await session.clients.endpoint();
+  const requests = (await listServingRequests(api, signal)).filter((request) => requesterOf(request) === machine.name);
+  const known = { name: machine.name, addresses: machine.addresses ?? [] };
+  const judged = requests.map((request) => ({ request, objection: objectionTo(request, known) }));
+  for (const { request, objection } of judged)
+    if (!objection && isPending(request)) await approve(api, request, signal);
+  const [refused] = judged;
+  if (!refused || judged.some(({ objection }) => !objection)) return refused !== undefined;
+  throw new SlipwayError(
+    `The request of ${machine.name} for a serving certificate was not approved: ${refused.objection}.`,
+    {
+      code: 'SERVING_CERTIFICATE_REFUSED',
+      subject: machineSubject(machine.name),
+      fix: `Find out what made it, then run \`kubectl delete csr ${refused.request.metadata.name}\` and repeat the command.`,
+    },
+  );
+}
+
+/** Waits for the machine's Node, labels and taints it, and gets its kubelet a serving certificate. */
+export async function register(session: Session, machine: MachineRecord, task: Task): Promise<void> {
+  const { record } = session;
+  const { signal } = task;
+  const api = await session.clients.endpoint();
+  const wanted = {
+    spec: record.cluster.spec,
+    role: machine.role,
+    group: groupOf(record, machine),
+    groupName: machine.group,
+    version: record.version,
+  };
+  let restarted = false;
+  await waitUntil(task, async () => {
+    const node = await api.find<Node>(`/api/v1/nodes/${machine.name}`, signal);
+    if (!node && machine.proven && !restarted) {
+      // A kubelet registers only when it starts, so one whose Node was deleted has to start again.
+      await runScript(
+        session.host(machine),
+        { purpose: 'restart its kubelet', text: 'systemctl restart kubelet' },
+        signal,
+      );
+      restarted = true;
+    }
+    if (!node) return 'waiting for its kubelet to register';
+    return registerNode(api, node, wanted, signal).then(
+      () => undefined,
+      (error: unknown) => (statusOf(error) === 409 ? 'labelling its Node' : Promise.reject(error)),
+    );
+  });
+
+  // Requests are collected after an hour, so on a resumed run the certificate on the machine is what tells.
+  const text = '[ ! -e /var/lib/kubelet/pki/kubelet-server-current.pem ] || echo issued';
+  let looked = false;
+  await waitUntil(task, async () => {
+    if (await approveServing(session, machine, signal)) return undefined;
+    const issued =
+      !looked && (await runScript(session.host(machine), { purpose: 'look for its certificate', text }, signal));
+    looked = true;
+    return issued ? undefined : 'waiting for its kubelet to ask for a serving certificate';
+  });
+}

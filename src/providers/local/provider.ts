@@ -1,0 +1,256 @@
+import type { Task } from '../../engine/step.ts';
+import { waitUntil } from '../../engine/wait.ts';
+import type { Host } from '../../host/host.ts';
+import { tryScript } from '../../host/script.ts';
+import { SlipwayError } from '../../model/error.ts';
+import { type Finding, machineSubject } from '../../model/finding.ts';
+import { hostArchitecture } from '../../release/index.ts';
+import { familyOf } from '../../util/cidr.ts';
+import { Once } from '../../util/once.ts';
+import { lastLines, run } from '../../util/process.ts';
+import type { Infrastructure, Inventory, Machine, MachineRequest, Provider, ProviderContext } from '../provider.ts';
+import { balancerAddresses, freePort, machineAddresses } from './addressing.ts';
+import { BALANCER_COMMAND, BALANCER_PORT, balancerConfig } from './balancer.ts';
+import { checkComputer, chooseEngine } from './checks.ts';
+import { CLUSTER_ID_LABEL, CLUSTER_NAME_LABEL, type Container, Engine, type EngineName, ROLE_LABEL } from './engine.ts';
+import { ContainerHost } from './host.ts';
+import { ensureNetwork } from './network.ts';
+import { BOOT, ensureNodeImage } from './node-image.ts';
+import { groupFlags, limitFlags, nodeFlags } from './run-flags.ts';
+
+const ORDINAL_LABEL = 'dev.slipway.ordinal';
+const PUBLISHED_PORTS = { 'control-plane': [6443, 2379], etcd: [2379], worker: [] } as const;
+const AWAIT_SYSTEMD = `for attempt in $(seq 100); do
+  case $(systemctl is-system-running --wait 2>/dev/null) in running | degraded) exit 0 ;; esac
+  sleep 0.1
+done
+exit 1`;
+
+/** Nodes as containers that run systemd, on a network of their own, behind a load balancer that is published on loopback. */
+export class LocalProvider implements Provider {
+  readonly #context: ProviderContext;
+  readonly #name: string;
+  readonly #containers = new Map<string, Container>();
+  readonly #image = new Once<string>();
+
+  constructor(context: ProviderContext) {
+    this.#context = context;
+    this.#name = context.cluster.metadata.name;
+  }
+
+  async check(signal: AbortSignal): Promise<Finding[]> {
+    const { cluster, clusterId, env } = this.#context;
+    const known = this.#context.recall('engine') as EngineName | undefined;
+    const engine = await chooseEngine(known ?? cluster.spec.provider.local?.engine, env, signal);
+    if (!(engine instanceof Engine)) return [engine];
+    if (!known) await this.#context.remember('engine', engine.name);
+    await this.#settle(signal);
+    const requests = this.#context.requests();
+    const names = [this.#balancerName, ...requests.map(({ name }) => name)];
+    return checkComputer(engine, { clusterId, cluster, names, requests }, signal);
+  }
+
+  async observe(signal: AbortSignal): Promise<Inventory> {
+    await this.#settle(signal);
+    const named = await this.#engine.containers(`${CLUSTER_NAME_LABEL}=${this.#name}`, signal);
+    const ids = named.map(({ labels }) => labels[CLUSTER_ID_LABEL] ?? '');
+    this.#containers.clear();
+    for (const container of named.filter((_, index) => ids[index] === this.#context.clusterId)) {
+      this.#containers.set(container.name, container);
+    }
+    const balancer = this.#containers.get(this.#balancerName);
+    return {
+      machines: [...this.#containers.values()]
+        .filter(({ labels }) => labels[ORDINAL_LABEL])
+        .map((node) => this.#machine(node)),
+      ...(balancer?.running && { infrastructure: this.#infrastructure }),
+      namesakes: [...new Set(ids)].filter((id) => id !== this.#context.clusterId),
+    };
+  }
+
+  async prepareImage(task: Task): Promise<void> {
+    await this.#nodeImage(task);
+  }
+
+  async ensureInfrastructure(task: Task): Promise<Infrastructure> {
+    const { cluster, caCertificate, recall, remember } = this.#context;
+    const subnets = await ensureNetwork(
+      this.#engine,
+      this.#networkName,
+      this.#context,
+      this.#labels('network'),
+      task.signal,
+    );
+    await remember('subnets', subnets.join(' '));
+    if (!recall('apiPort'))
+      await remember('apiPort', String(cluster.spec.provider.local?.apiPort ?? (await freePort())));
+    const backends = this.#context
+      .requests()
+      .filter(({ role }) => role === 'control-plane')
+      .map(({ name, ordinal }) => ({ name, address: machineAddresses(cluster.spec, subnets, ordinal)[0] ?? '' }));
+    await this.#ensureRunning(this.#balancerName, task, async () => [
+      ...this.#labels('load-balancer'),
+      ...this.#networkFlags(balancerAddresses(cluster.spec, subnets)),
+      ...limitFlags(),
+      `--publish=127.0.0.1:${recall('apiPort')}:${BALANCER_PORT}`,
+      `--env=CA=${caCertificate}`,
+      `--env=CONFIG=${balancerConfig(backends)}`,
+      '--stop-signal=SIGTERM',
+      '--entrypoint=sh',
+      await this.#nodeImage(task),
+      '-c',
+      BALANCER_COMMAND,
+    ]);
+    return this.#infrastructure;
+  }
+
+  async ensureMachine({ name, role, group, ordinal }: MachineRequest, task: Task): Promise<Machine> {
+    const container = await this.#ensureRunning(name, task, async () => [
+      `--hostname=${name}`,
+      ...this.#labels(role),
+      `--label=${ORDINAL_LABEL}=${ordinal}`,
+      ...this.#networkFlags(machineAddresses(this.#context.cluster.spec, this.#subnets, ordinal)),
+      ...PUBLISHED_PORTS[role].map((port) => `--publish=127.0.0.1::${port}`),
+      ...nodeFlags(this.#engine),
+      ...groupFlags(group),
+      // Overlays do not nest, so what containerd writes must be on a volume.
+      '--volume=/var',
+      '--stop-signal=37',
+      `--entrypoint=${BOOT}`,
+      await this.#nodeImage(task),
+    ]);
+    const machine = this.#machine(container);
+    task.progress('waiting for systemd');
+    const booted = await tryScript(this.host(machine), { purpose: 'boot', text: AWAIT_SYSTEMD }, task.signal).catch(
+      () => undefined,
+    );
+    task.signal.throwIfAborted();
+    if (booted?.exitCode === 0) return machine;
+    const { stdout, stderr } = await this.#engine.try(['logs', '--tail=20', container.id], { signal: task.signal });
+    throw new SlipwayError(`${name} did not boot: ${lastLines(stdout + stderr, 1) || 'systemd does not answer'}`, {
+      code: 'MACHINE_BOOT_FAILED',
+      subject: machineSubject(name),
+      evidence: [{ source: `${this.#engine.name} logs ${name}`, text: lastLines(stdout + stderr) }],
+      fix: 'Mend what its log names, then repeat the command.',
+    });
+  }
+
+  stopMachine({ name }: Machine): Promise<void> {
+    return this.#stop(name);
+  }
+
+  stopInfrastructure(): Promise<void> {
+    return this.#stop(this.#balancerName);
+  }
+
+  async removeMachine({ name, identity }: Machine): Promise<void> {
+    await this.#engine.remove([identity]);
+    this.#containers.delete(name);
+  }
+
+  async removeInfrastructure({ signal }: Task): Promise<void> {
+    const label = `${CLUSTER_ID_LABEL}=${this.#context.clusterId}`;
+    await this.#engine.remove((await this.#engine.containers(label, signal)).map(({ id }) => id));
+    this.#containers.clear();
+    for (const { name, labels } of await this.#engine.networks(signal)) {
+      if (labels[CLUSTER_ID_LABEL] === this.#context.clusterId) await this.#engine.call(['network', 'rm', name]);
+    }
+  }
+
+  host({ name, identity, addresses }: Machine): Host {
+    const container = this.#containers.get(name) ?? { id: identity, name, ports: new Map() };
+    return new ContainerHost(this.#engine, container, addresses[0]);
+  }
+
+  async close(): Promise<void> {}
+
+  get #engine(): Engine {
+    return new Engine((this.#context.recall('engine') ?? 'podman') as EngineName, this.#context.env);
+  }
+
+  get #balancerName(): string {
+    return `${this.#name}-lb`;
+  }
+
+  get #networkName(): string {
+    return `slipway-${this.#name}-${this.#context.clusterId.slice(0, 8)}`;
+  }
+
+  get #subnets(): string[] {
+    return this.#context.recall('subnets')?.split(' ') ?? [];
+  }
+
+  get #infrastructure(): Infrastructure {
+    const [host = ''] = balancerAddresses(this.#context.cluster.spec, this.#subnets);
+    const published = { host: '127.0.0.1', port: Number(this.#context.recall('apiPort')) };
+    return { endpoint: { host, port: BALANCER_PORT }, published, routesPodTraffic: true };
+  }
+
+  #labels(role: string): string[] {
+    const labels = {
+      [CLUSTER_ID_LABEL]: this.#context.clusterId,
+      [CLUSTER_NAME_LABEL]: this.#name,
+      [ROLE_LABEL]: role,
+    };
+    return Object.entries(labels).map(([key, value]) => `--label=${key}=${value}`);
+  }
+
+  #networkFlags(addresses: readonly string[]): string[] {
+    const fixed = addresses.map((address) => `--${familyOf(address) === 'ipv4' ? 'ip' : 'ip6'}=${address}`);
+    return [`--network=${this.#networkName}`, ...fixed];
+  }
+
+  #machine({ name, id, running, labels }: Container): Machine {
+    const addresses = machineAddresses(this.#context.cluster.spec, this.#subnets, Number(labels[ORDINAL_LABEL]));
+    return { name, identity: id, addresses, state: running ? 'running' : 'stopped' };
+  }
+
+  #nodeImage(task: Task): Promise<string> {
+    return this.#image.get('', async () => {
+      const release = await this.#context.release(hostArchitecture(), task);
+      return ensureNodeImage(this.#engine, release, [`--label=${CLUSTER_ID_LABEL}=${this.#context.clusterId}`], task);
+    });
+  }
+
+  async #ensureRunning(name: string, { signal }: Task, flags: () => Promise<string[]>): Promise<Container> {
+    const engine = this.#engine;
+    let known = this.#containers.get(name);
+    if (!known) {
+      const args = ['run', '--detach', '--pull=never', `--name=${name}`, ...(await flags())];
+      signal.throwIfAborted();
+      const output = await engine.try(args);
+      // The name may be held by a container of ours that was made since we last looked.
+      const ours =
+        output.exitCode === 0
+          ? [await engine.container(output.stdout.trim(), signal)]
+          : await engine.containers(`${CLUSTER_ID_LABEL}=${this.#context.clusterId}`, signal);
+      known = ours.find((container) => container.name === name);
+      if (!known) throw engine.failure(args, output);
+    }
+    if (!known.running) {
+      await engine.call([known.paused ? 'unpause' : 'start', known.id]);
+      known = await engine.container(known.id, signal);
+    }
+    this.#containers.set(name, known);
+    return known;
+  }
+
+  async #stop(name: string): Promise<void> {
+    const container = this.#containers.get(name);
+    if (!container) return;
+    // systemd gets a few seconds; it would wait a minute for the API server's clients.
+    await this.#engine.call(['stop', '-t', '5', container.id]);
+    this.#containers.set(name, { ...container, running: false });
+  }
+
+  /** Engine commands outlive a killed Slipway. Those that are still making something for this cluster finish first. */
+  async #settle(signal: AbortSignal): Promise<void> {
+    const label = `--label=${CLUSTER_ID_LABEL}=${this.#context.clusterId}`;
+    await waitUntil({ signal, progress: () => undefined }, async () => {
+      const { stdout } = await run('ps', ['-A', '-ww', '-o', 'args='], { env: this.#context.env, signal }).catch(
+        () => ({ stdout: '' }),
+      );
+      return stdout.split('\n').find((line) => /^(\S*\/)?(podman|docker) /.test(line) && line.includes(label));
+    });
+  }
+}
