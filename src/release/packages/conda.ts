@@ -1,4 +1,4 @@
-import { mkdir, writeFile } from 'node:fs/promises';
+import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { PACKAGES_VERSIONS } from '../../spec/versions.ts';
 import { type Build, remember, store } from '../build.ts';
@@ -31,8 +31,10 @@ export async function installFromConda(build: Build): Promise<CondaParts & { rea
   const shared = entry<CondaParts>(`conda-${architecture}`, [REVISIONS.packages, SHARED_SPECS]);
   const cached = await build.cache.load(shared);
   const prefix = join(build.scratch, 'conda');
+  // The `kubernetes` package that gathers these three is not there for every version.
+  const kubernetes = ['client', 'node', 'server'].map((part) => `kubernetes-${part}==${version}`);
   await build.doing('installing Kubernetes from conda-forge', () =>
-    createEnvironment(build, prefix, [`kubernetes==${version}`, ...(cached ? [] : SHARED_SPECS)]),
+    createEnvironment(build, prefix, [...kubernetes, ...(cached ? [] : SHARED_SPECS)]),
   );
   const parts = cached ?? (await remember(build, shared, () => storeShared(build, prefix)));
   return { ...parts, bin: join(prefix, 'bin') };
@@ -40,10 +42,8 @@ export async function installFromConda(build: Build): Promise<CondaParts & { rea
 
 async function createEnvironment(build: Build, prefix: string, specs: readonly string[]): Promise<void> {
   const root = join(build.scratch, 'mamba');
-  const args = ['create', '--quiet', '--yes', '--root-prefix', root, '--prefix', prefix];
-  // Otherwise this short-lived environment is listed in the user's ~/.conda for good.
-  await mkdir(root);
-  await writeFile(join(root, '.mambarc'), 'register_envs: false\n');
+  // Not --quiet, which also silences its errors.
+  const args = ['create', '--yes', '--root-prefix', root, '--prefix', prefix];
   if (build.request.ca) {
     const bundle = join(build.scratch, 'ca.pem');
     await writeFile(bundle, (await trustedCertificates(build.request.ca, build.env)).join('\n'));
