@@ -25,7 +25,7 @@ note() {
 # Each round starts from a full list, so that nodes which left while no watch ran are forgotten.
 follow_nodes() {
   while :; do
-    if $kubectl get nodes --request-timeout=20s -o jsonpath="{range .items[*]}$FIELDS{end}" >/tmp/list; then
+    if timeout 20 $kubectl get nodes -o jsonpath="{range .items[*]}$FIELDS{end}" >/tmp/list; then
       while IFS='|' read -r name ranges addresses; do note "$name" "$ranges" "$addresses"; done </tmp/list
       ls $NODES | awk -F'|' 'NR == FNR { listed[$1]; next } !($0 in listed)' /tmp/list - |
         while read -r name; do rm -f "$NODES/$name"; done

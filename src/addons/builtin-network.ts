@@ -36,7 +36,7 @@ export function builtinNetworkObjects({ image, mode, podRanges, mtu, endpoint }:
       ...Object.entries(settings).map(([name, value]) => ({ name, value })),
     ],
     resources: { requests: { cpu: '10m', memory: '40Mi' } },
-    readinessProbe: { exec: { command: ['test', '-e', '/tmp/ready'] }, periodSeconds: 5 },
+    readinessProbe: { exec: { command: ['test', '-e', '/tmp/ready'] }, periodSeconds: 10 },
     securityContext: {
       capabilities: { drop: ['ALL'], add: ['NET_ADMIN', 'NET_RAW', 'SYS_CHROOT'] },
       readOnlyRootFilesystem: true,

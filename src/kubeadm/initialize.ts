@@ -31,7 +31,10 @@ export async function corednsObjects(
   signal: AbortSignal,
 ): Promise<KubeObject[]> {
   const text = `kubeadm init phase addon coredns --config ${KUBEADM_CONFIG} --print-manifest`;
-  const printed = await runScript(host, { purpose: "print CoreDNS's manifest", text }, signal);
+  const output = await runScript(host, { purpose: "print CoreDNS's manifest", text }, signal);
+  // kubeadm's own remarks, which begin with the phase in brackets, come on the same stream, and it leaves out the
+  // line break after a document's marker.
+  const printed = output.replace(/^\[\w+\] .*\n/gm, '').replace(/^---/gm, '---\n');
   // CoreDNS learnt the cache's `disable` lines in 1.9.4, and older ones refuse to start on them.
   const tooOld = /^v1\.[0-8]\./.test(release.corednsTag);
   const manifest = tooOld ? printed.replace(/^ *disable (success|denial) .*\n/gm, '') : printed;

@@ -29,33 +29,28 @@ WantedBy=multi-user.target
 `;
 
 export interface RuntimeSettings {
-  readonly version: string;
   readonly sandboxImage: string;
   readonly systemdCgroups: boolean;
   readonly restrictOomScore: boolean;
   readonly logins: readonly { readonly host: string; readonly username: string; readonly password: string }[];
 }
 
-/** containerd 2 split its CRI plugin in two and moved the settings with it. */
+/** In version 2 of the format, which containerd 1.7 reads and 2.x converts. */
 export function containerdConfig(settings: RuntimeSettings): string {
-  const split = !settings.version.startsWith('1.');
-  const runtime = `plugins.${toml(split ? 'io.containerd.cri.v1.runtime' : 'io.containerd.grpc.v1.cri')}`;
-  const images = split ? `plugins.${toml('io.containerd.cri.v1.images')}` : runtime;
+  const cri = 'plugins."io.containerd.grpc.v1.cri"';
   return [
-    `version = ${split ? 3 : 2}`,
-    `[${runtime}]`,
+    'version = 2',
+    `[${cri}]`,
     `restrict_oom_score_adj = ${settings.restrictOomScore}`,
-    ...(split
-      ? [`[${images}.pinned_images]`, `sandbox = ${toml(settings.sandboxImage)}`]
-      : [`sandbox_image = ${toml(settings.sandboxImage)}`]),
-    `[${runtime}.containerd.runtimes.runc]`,
+    `sandbox_image = ${toml(settings.sandboxImage)}`,
+    `[${cri}.containerd.runtimes.runc]`,
     'runtime_type = "io.containerd.runc.v2"',
-    `[${runtime}.containerd.runtimes.runc.options]`,
+    `[${cri}.containerd.runtimes.runc.options]`,
     `SystemdCgroup = ${settings.systemdCgroups}`,
-    `[${images}.registry]`,
+    `[${cri}.registry]`,
     `config_path = ${toml(REGISTRIES)}`,
     ...settings.logins.flatMap(({ host, username, password }) => [
-      `[${images}.registry.configs.${toml(host)}.auth]`,
+      `[${cri}.registry.configs.${toml(host)}.auth]`,
       `username = ${toml(username)}`,
       `password = ${toml(password)}`,
     ]),
@@ -102,7 +97,6 @@ export async function containerdFiles(settings: NodeSettings): Promise<{ startup
     logins.set(host, { host, username: await secret(username), password: await secret(password) });
   }
   const config = containerdConfig({
-    version: facts.ownContainerd ?? release.containerdVersion,
     sandboxImage: release.images.pause.reference,
     systemdCgroups: cgroupDriver(facts) === 'systemd',
     restrictOomScore: !facts.canLowerOomScore,

@@ -34,10 +34,12 @@ function capabilities(): string[] {
 /** Without CAP_SYS_RESOURCE the engines' own default limits cannot be set, and the container would not start. */
 export function limitFlags(): string[] {
   if (capabilities().includes('SYS_RESOURCE')) return [];
-  return Object.entries({ nofile: 'open files', nproc: 'processes' }).flatMap(([name, title]) => {
-    const hard = new RegExp(`^Max ${title}\\s+\\S+\\s+(\\d+)`, 'm').exec(own('limits'))?.[1];
-    return hard ? [`--ulimit=${name}=${hard}:${hard}`] : [];
-  });
+  const hard = (title: string): number =>
+    Number(new RegExp(`^Max ${title}\\s+\\S+\\s+(\\d+)`, 'm').exec(own('limits'))?.[1] ?? Infinity);
+  const files = Math.min(hard('open files'), 1_048_576);
+  // Podman lowers its own limit to pid_max before it starts the container.
+  const processes = Math.min(hard('processes'), Number(readFileSync('/proc/sys/kernel/pid_max', 'utf8')));
+  return [`--ulimit=nofile=${files}:${files}`, `--ulimit=nproc=${processes}:${processes}`];
 }
 
 /** What systemd and containerd need. This is not `--privileged`, which would show the node the computer's devices. */

@@ -1,0 +1,18 @@
+import { execFileSync } from 'node:child_process';
+import { BIN, CACHE } from './cli.ts';
+
+const release = (version: string) => () => {
+  execFileSync(process.execPath, [BIN, 'release', 'build', version, '--release-source=packages'], { stdio: 'inherit' });
+};
+const newest = release('1.34.3');
+const previous = release('1.33.4');
+const oldest = release('1.29.4');
+const mirrors = async () => (await import('./mirrors.ts')).prepareMirrors(CACHE);
+
+const EXTRA: Record<string, (() => unknown)[]> = {
+  'local/versions': [previous, oldest],
+  'local/upstream': [mirrors],
+};
+
+/** What a test file needs from the package registries, which it cannot reach itself. All of it is cached. */
+export const needsOf = (name: string): (() => unknown)[] => [newest, ...(EXTRA[name] ?? [])];
