@@ -11,6 +11,7 @@ import { importImages, missingFiles, missingImages, REPORT_IMAGES, reportFiles, 
 import { kubeletFiles } from './kubelet.ts';
 import { proxyEnvironment } from './proxy.ts';
 import type { NodeSettings } from './settings.ts';
+import { systemLines } from './system/index.ts';
 
 /** Takes a machine from a plain system to one on which kubeadm can run, and stamps it with `stamp`. */
 export async function prepareNode(
@@ -36,6 +37,7 @@ export async function prepareNode(
   const containerd = await containerdFiles(settings);
   const kubelet = kubeletFiles(settings);
   const started = await run('start containerd', [
+    systemLines(settings),
     writeFiles([...containerd.startup, ...containerd.live, ...kubelet]),
     '(umask 022; mkdir -p /etc/kubernetes/manifests /etc/cni/net.d)',
     'systemctl -q enable containerd kubelet',

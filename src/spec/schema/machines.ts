@@ -148,6 +148,14 @@ const groupFields = {
   os: z
     .strictObject({
       family: z.enum(['debian', 'ubuntu', 'rhel', 'rocky', 'alma']).optional().describe('The expected distribution.'),
+      selinux: z
+        .enum(['permissive', 'keep'])
+        .optional()
+        .describe('`permissive`, the default, stops SELinux from enforcing. `keep` leaves it as it is.'),
+      firewall: z
+        .enum(['open', 'keep'])
+        .optional()
+        .describe("`open`, the default, opens the cluster's ports in firewalld or ufw. `keep` leaves that to you."),
     })
     .prefault({})
     .describe('The operating system.'),
