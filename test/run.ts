@@ -11,14 +11,19 @@ const options = args.filter((arg) => arg.startsWith('-') && arg !== '--core');
 const suites = readdirSync('test/e2e');
 const wanted = args.filter((arg) => !arg.startsWith('-'));
 
-const all = suites.flatMap((suite) => readdirSync(`test/e2e/${suite}`).map((file) => `${suite}/${basename(file, '.test.ts')}`));
+const all = suites.flatMap((suite) =>
+  readdirSync(`test/e2e/${suite}`).map((file) => `${suite}/${basename(file, '.test.ts')}`),
+);
 const matches = (name: string, choice: string) => name === choice || name.startsWith(`${choice}/`);
 const unknown = wanted.find((choice) => !all.some((name) => matches(name, choice)));
 if (unknown) {
   console.error(`There is no suite "${unknown}". The suites are: ${suites.join(', ')}.`);
   process.exit(2);
 }
-const chosen = all.filter((name) => (wanted.length === 0 || wanted.some((choice) => matches(name, choice))) && (!core || name.endsWith('/core')));
+const chosen = all.filter(
+  (name) =>
+    (wanted.length === 0 || wanted.some((choice) => matches(name, choice))) && (!core || name.endsWith('/core')),
+);
 
 const reason = obstacle();
 if (reason) {

@@ -7,7 +7,8 @@ DEVICE=slipway.vxlan VXLAN_PORT=4789 PROTOCOL=177
 FIELDS='{.metadata.name}|{.spec.podCIDRs[*]}|{.status.addresses[?(@.type=="InternalIP")].address}{"\n"}'
 export HOME=/tmp PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
-host() { chroot /host env "$@"; }
+# Through the host's env, or busybox would run its own ip.
+host() { chroot /host /usr/bin/env "$@"; }
 log() { echo "$(date -u +%T) $*" >&2; }
 kubectl=/host/usr/local/bin/kubectl
 [ -x $kubectl ] || kubectl=/host/usr/bin/kubectl

@@ -43,6 +43,9 @@ export function containerdConfig(settings: RuntimeSettings): string {
     `[${cri}]`,
     `restrict_oom_score_adj = ${settings.restrictOomScore}`,
     `sandbox_image = ${toml(settings.sandboxImage)}`,
+    // Debian's build looks elsewhere by default.
+    `[${cri}.cni]`,
+    'bin_dir = "/opt/cni/bin"',
     `[${cri}.containerd.runtimes.runc]`,
     'runtime_type = "io.containerd.runc.v2"',
     `[${cri}.containerd.runtimes.runc.options]`,

@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const BIN = fileURLToPath(new URL('../../bin/slipway.js', import.meta.url));
-export const CACHE = process.env.SLIPWAY_CACHE ?? join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'slipway');
+export const CACHE =
+  process.env.SLIPWAY_CACHE ?? join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'slipway');
 
 export interface Result {
   readonly code: number | null;
@@ -34,9 +35,15 @@ export function launch(program: string, args: readonly string[], env: NodeJS.Pro
   });
   child.stdin.on('error', () => undefined).end(input);
   const done = new Promise<Result>((resolve, reject) => {
-    child.on('error', reject).on('close', (code) =>
-      resolve(Object.defineProperty({ code, stdout, stderr, seconds: (performance.now() - started) / 1000 }, 'json', { get: () => JSON.parse(stdout) }) as Result),
-    );
+    child
+      .on('error', reject)
+      .on('close', (code) =>
+        resolve(
+          Object.defineProperty({ code, stdout, stderr, seconds: (performance.now() - started) / 1000 }, 'json', {
+            get: () => JSON.parse(stdout),
+          }) as Result,
+        ),
+      );
   });
   const saw = (pattern: RegExp) =>
     new Promise<void>((resolve, reject) => {
@@ -50,7 +57,8 @@ export function launch(program: string, args: readonly string[], env: NodeJS.Pro
 
 export async function succeeding(running: Promise<Result>): Promise<Result> {
   const result = await running;
-  if (result.code !== 0) throw new Error(`Exit code ${result.code}:\n${result.stderr.slice(-6000)}\n${result.stdout.slice(-6000)}`);
+  if (result.code !== 0)
+    throw new Error(`Exit code ${result.code}:\n${result.stderr.slice(-6000)}\n${result.stdout.slice(-6000)}`);
   return result;
 }
 

@@ -73,7 +73,8 @@ export class TestCluster {
   }
 
   async tryKubectl(args: string[], input?: object | object[]): Promise<Result> {
-    const text = input && JSON.stringify(Array.isArray(input) ? { apiVersion: 'v1', kind: 'List', items: input } : input);
+    const text =
+      input && JSON.stringify(Array.isArray(input) ? { apiVersion: 'v1', kind: 'List', items: input } : input);
     const env = { ...this.cli.env, KUBECONFIG: join(this.stateDirectory, 'kubeconfig') };
     return launch((await cachedRelease()).tools.kubectl.path, args, env, text).done;
   }
@@ -85,7 +86,7 @@ export class TestCluster {
   /** Deletes the cluster if it exists, and the test's files. */
   async dispose(): Promise<void> {
     const { items } = (await this.cli.ok('list', '-o', 'json')).json;
-    for (const { name } of items) await this.cli.ok('delete', name, '--yes', '--abandon-unreachable');
+    for (const { name } of items) await this.cli.ok('delete', name, '--yes');
     rmSync(this.cli.directory, { recursive: true, force: true });
   }
 }

@@ -14,6 +14,17 @@ export async function expectWorkloadToServe(cluster: TestCluster, name = 'web'):
 }
 
 export async function expectPage(cluster: TestCluster, name = 'web'): Promise<void> {
-  const fetch = ['exec', `${name}-client`, '--', 'timeout', '3', 'wget', '-qO-', `http://${name}.default.svc.cluster.local`];
-  await expect.poll(async () => (await cluster.tryKubectl(fetch)).stdout, { timeout: 90_000, interval: 500 }).toContain(`hello from ${name}`);
+  const fetch = [
+    'exec',
+    `${name}-client`,
+    '--',
+    'timeout',
+    '3',
+    'wget',
+    '-qO-',
+    `http://${name}.default.svc.cluster.local`,
+  ];
+  await expect
+    .poll(async () => (await cluster.tryKubectl(fetch)).stdout, { timeout: 90_000, interval: 500 })
+    .toContain(`hello from ${name}`);
 }

@@ -1,0 +1,3 @@
+import { providerConformance } from '../../bed/conformance.ts';
+
+providerConformance('local, on Podman', { local: { engine: 'podman' } });

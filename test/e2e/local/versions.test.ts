@@ -1,0 +1,60 @@
+import { afterEach, expect, test } from 'vitest';
+import { cachedRelease, measured, TestCluster } from '../../bed/cluster.ts';
+import { podman } from '../../bed/seal.ts';
+
+let cluster: TestCluster;
+afterEach(() => cluster.dispose());
+
+test('1.29.4, the oldest, passes the proof', async () => {
+  cluster = new TestCluster('oldest', { kubernetes: { version: '1.29' }, workers: [{ name: 'general' }] });
+  expect((await cluster.apply()).json).toMatchObject({ version: '1.29.4', proof: { ok: true } });
+});
+
+test(
+  '1.33.4 passes the proof, and plain kubeadm upgrades each of its machines to 1.34.3',
+  { timeout: 1_500_000 },
+  async () => {
+    cluster = new TestCluster('upgraded', {
+      kubernetes: { version: '1.33' },
+      controlPlane: { count: 3 },
+      workers: [{ name: 'general' }],
+    });
+    expect((await cluster.apply()).json).toMatchObject({ version: '1.33.4', proof: { ok: true } });
+    const started = performance.now();
+    const next = await cachedRelease('1.34.3');
+    const program = (name: string) => next.files.find(({ target }) => target.endsWith(`/${name}`))!.path;
+    // This CoreDNS is too old for kubeadm to migrate, and a container's kernel cannot be verified.
+    const flags = '--skip-phases addon/coredns --ignore-preflight-errors SystemVerification';
+
+    for (const machine of ['cp-1', 'cp-2', 'cp-3', 'general-1']) {
+      const container = cluster.machine(machine);
+      for (const [name, { path }] of Object.entries(next.images)) podman('cp', path, `${container}:/var/${name}.tar`);
+      for (const name of ['kubeadm', 'kubelet']) podman('cp', program(name), `${container}:/var/${name}`);
+      await cluster.on(
+        machine,
+        'for tar in /var/*.tar; do ctr -n k8s.io images import $tar; rm $tar; done; install /var/kubeadm /usr/local/bin',
+      );
+      await cluster.on(
+        machine,
+        machine === 'cp-1'
+          ? `kubeadm upgrade apply v1.34.3 -y ${flags},CoreDNSUnsupportedPlugins,CoreDNSMigration`
+          : `kubeadm upgrade node ${flags}`,
+      );
+      await cluster.on(machine, 'install /var/kubelet /usr/local/bin; systemctl restart kubelet');
+      const node = async () => (await cluster.tryKubectl(['get', 'node', container, '--no-headers'])).stdout;
+      await expect.poll(node, { timeout: 180_000, interval: 1000 }).toMatch(/ Ready .*v1\.34\.3/);
+      await expect
+        .poll(() => cluster.cli.run('status', cluster.name).then(({ code }) => code), {
+          timeout: 180_000,
+          interval: 1000,
+        })
+        .toBe(0);
+    }
+    measured('plain kubeadm upgrade of 3 + 1', (performance.now() - started) / 1000);
+
+    // The nodes now run a version that Slipway did not put there, which the proof must say, and nothing else.
+    const { problems } = await cluster.verify('45s');
+    expect(Object.keys(problems).toSorted()).toEqual(['node/cp-1', 'node/cp-2', 'node/cp-3', 'node/general-1']);
+    expect(problems['node/cp-1']).toContain('1.34.3');
+  },
+);
