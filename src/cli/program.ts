@@ -109,6 +109,7 @@ function addChangeCommands(program: Command, dispatch: Dispatch): void {
 
   add(program, 'delete', 'Remove a cluster and all its data', 'slipway delete dev', 'slipway delete dev --yes')
     .argument('<NAME>', 'the cluster')
+    .option('--abandon-unreachable', 'go on without hosts that cannot be reached; they keep what runs on them')
     .addOption(yes())
     .addOption(timeout())
     .action((cluster, options) => dispatch(async (session) => (await changes()).remove(session, cluster, options)));
@@ -174,9 +175,53 @@ function addUseCommands(program: Command, dispatch: Dispatch): void {
     );
 }
 
+function addArchiveCommands(release: Command, dispatch: Dispatch): void {
+  const architectures = (flags: string): Option => {
+    const option = new Option(flags, "the machines' architecture; may be repeated").choices(['amd64', 'arm64']);
+    const check = option.parseArg;
+    return option.argParser((value: string, earlier: string[] = []) => [...earlier, check?.(value, '') ?? value]);
+  };
+  add(
+    release,
+    'export',
+    "Write a release, and a cluster's add-ons, to one archive for a closed network",
+    'slipway release export -f cluster.yaml --to release.tar',
+    'slipway release export 1.34 --to release.tar --architecture amd64 --architecture arm64 --image nginx:1.29',
+  )
+    .argument('[VERSION]', "the Kubernetes version; by default the file's, or else the newest")
+    .requiredOption('--to <FILE>', 'the archive to write')
+    .addOption(file())
+    .addOption(releaseSource())
+    .addOption(architectures('--architecture <ARCH>'))
+    .addOption(architectures('--arch <ARCH>').hideHelp())
+    .option('--image <IMAGE>', 'a further image; may be repeated', (value, earlier: string[] = []) => [...earlier, value])
+    .addOption(timeout())
+    .action((version, options) =>
+      dispatch(async (session) => (await releases()).exportArchive(session, version, options)),
+    );
+  add(
+    release,
+    'import',
+    'Check an archive, put it in the cache, and push its images to your registry',
+    'slipway release import release.tar',
+    'slipway release import release.tar -f cluster.yaml',
+    'slipway release import release.tar --push registry.example/k8s --username ci --password-env REGISTRY_PASSWORD',
+  )
+    .argument('<FILE>', 'the archive')
+    .addOption(new Option('-f, --file <FILE>', 'push the images to the mirrors of this cluster file').conflicts('push'))
+    .option('--push <REGISTRY>', 'push the images to HOST[:PORT][/PREFIX]')
+    .option('--ca-file <FILE>', "the CA that signed the registry's certificate")
+    .option('--username <NAME>', 'the user name for the registry')
+    .option('--password-env <NAME>', 'the environment variable that holds its password')
+    .addOption(timeout())
+    .action((archive, options) =>
+      dispatch(async (session) => (await releases()).importArchive(session, archive, options)),
+    );
+}
+
 function addToolCommands(program: Command, dispatch: Dispatch): void {
   program.commandsGroup('Other:');
-  const release = add(program, 'release', 'List and build Kubernetes releases', 'slipway release list');
+  const release = add(program, 'release', 'List, build, export and import releases', 'slipway release list');
   add(release, 'list', 'List the releases', 'slipway release list').action(() =>
     dispatch(async (session) => (await releases()).list(session)),
   );
@@ -193,6 +238,7 @@ function addToolCommands(program: Command, dispatch: Dispatch): void {
     .addOption(new Option('--arch <ARCH>', "the machines' architecture").choices(['amd64', 'arm64']))
     .addOption(timeout())
     .action((version, options) => dispatch(async (session) => (await releases()).build(session, version, options)));
+  addArchiveCommands(release, dispatch);
 
   add(
     program,

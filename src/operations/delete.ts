@@ -24,8 +24,10 @@ export function deleteCluster(
     const { machines } = await session.observe(context.signal);
     const recorded = new Map(record.machines.map((machine) => [machine.name, machine]));
 
-    const unreachable = machines.flatMap(({ problem }): Finding[] =>
-      problem ? [{ ...problem, fix: `${problem.fix} To leave it as it is, add --abandon-unreachable.` }] : [],
+    const unreachable = machines.flatMap(({ state, problem }): Finding[] =>
+      problem && state === 'unreachable'
+        ? [{ ...problem, fix: `${problem.fix} To leave it as it is, add --abandon-unreachable.` }]
+        : [],
     );
     if (!options.abandonUnreachable) refuseOnErrors(unreachable);
     for (const finding of unreachable)
@@ -34,7 +36,7 @@ export function deleteCluster(
     const steps = machines.flatMap((machine): Step[] => {
       const { host, identity } = recorded.get(machine.name) ?? {};
       // A host that is not the one on record is somebody else's.
-      if (machine.problem || (host !== undefined && identity !== machine.identity)) return [];
+      if (machine.state === 'unreachable' || (host !== undefined && identity !== machine.identity)) return [];
       const about = machineSubject(machine.name);
       const reason = host === undefined ? 'with all its data' : `reset ${host}, with all its Kubernetes data`;
       return [

@@ -39,10 +39,10 @@ export function groupOf({ cluster }: ClusterRecord, machine: MachineRecord): Gro
 }
 
 export function requestFor(record: ClusterRecord, machine: MachineRecord): MachineRequest {
-  const { name, role, ordinal, identity } = machine;
+  const { name, role, ordinal, identity, addresses } = machine;
   const group = groupOf(record, machine);
   const host = group.hosts?.find(({ address }) => address === machine.host);
-  return { name, role, ordinal, group, identity, host };
+  return { name, role, ordinal, group, identity, addresses, host };
 }
 
 export const controlPlanesOf = ({ machines }: ClusterRecord): MachineRecord[] =>

@@ -17,6 +17,8 @@ export interface MachineRequest {
   readonly host?: HostEntry;
   /** As recorded when the machine was first seen. A machine that has another is not this one. */
   readonly identity?: string;
+  /** As recorded then. They never move. */
+  readonly addresses?: readonly string[];
 }
 
 export interface Machine {
@@ -26,7 +28,7 @@ export interface Machine {
   /** What other nodes reach it by: one address for each of the cluster's IP families, in their order. */
   readonly addresses: readonly string[];
   readonly state: 'running' | 'stopped' | 'unreachable';
-  /** Why it is unreachable. */
+  /** Why it is unreachable, or why a running one cannot be a node. */
   readonly problem?: Finding;
 }
 

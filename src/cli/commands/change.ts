@@ -16,6 +16,7 @@ interface Options {
   readonly releaseSource?: ReleaseSource;
   readonly timeout?: number;
   readonly yes?: boolean;
+  readonly abandonUnreachable?: boolean;
 }
 
 type Applied = Awaited<ReturnType<typeof import('../../operations/apply.ts').apply>>;
@@ -96,7 +97,7 @@ export async function remove(session: Session, name: string, options: Options): 
   const result = await session.operate({ doing: 'deleting', ...options }, async (context) => {
     // Read first, since it goes with the state. A half-made cluster has none, and is deleted all the same.
     const credentials = await kubeconfig(context, name).catch(() => undefined);
-    const deleted = await deleteCluster(context, name);
+    const deleted = await deleteCluster(context, name, { abandonUnreachable: options.abandonUnreachable });
     if (credentials) await unmerge(context, credentials);
     return deleted;
   });
