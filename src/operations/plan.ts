@@ -6,6 +6,7 @@ import { checkRelease, hostArchitecture } from '../release/index.ts';
 import type { Architecture } from '../release/release.ts';
 import type { Context } from './context.ts';
 import { desiredRecord, nameFor, type Request } from './desired.ts';
+import { earlyChecks } from './early-checks.ts';
 import { hazards } from './hazards.ts';
 import { observe, type Observation } from './observe.ts';
 import { planSteps } from './planner.ts';
@@ -46,7 +47,8 @@ async function checkReleases({ context, record }: Session, seen: Observation, si
 export function checkAndPlan(session: Session, isStored: boolean): Promise<Prepared> {
   const { context, record, provider } = session;
   const step = { id: 'check', title: 'checking', subject: clusterSubject(session.name), timeoutMs: 300_000 };
-  return asStep(context, step, async ({ signal }) => {
+  return asStep(context, step, async (task) => {
+    const { signal } = task;
     const findings = await provider.check(signal);
     if (findings.some((finding) => isError(finding) && finding.subject.kind === 'Provider'))
       return { findings, steps: [] };
@@ -54,8 +56,9 @@ export function checkAndPlan(session: Session, isStored: boolean): Promise<Prepa
     const steps = planSteps(record, seen, workOn(session));
     const dangers = hazards(record, seen, isStored);
     const release = steps.some(({ id }) => id === 'release') ? await checkReleases(session, seen, signal) : [];
+    const early = await earlyChecks(session, seen, steps, task);
     return {
-      findings: [...dangers, ...seen.problems, ...findings, ...release],
+      findings: [...dangers, ...seen.problems, ...findings, ...early, ...release],
       steps: dangers.length > 0 ? [] : steps,
     };
   });
