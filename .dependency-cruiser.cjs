@@ -47,8 +47,8 @@ module.exports = {
     ),
     rule(
       'pure-parts',
-      'Importers and diagnosis rules do no I/O.',
-      { path: folders('importers', 'diagnosis/rules') },
+      'Importers and the rules of checks and diagnosis do no I/O.',
+      { path: folders('importers', 'diagnosis/rules', 'checks/rules') },
       { path: '^(node:)?(fs|child_process|http|https|dns|tls)(/|$)' },
     ),
     rule(
