@@ -11,6 +11,7 @@ import type { KeyPair, Pki } from '../state/record.ts';
 import { apiServerFiles } from './api-server.ts';
 import { type ClusterSettings, initFiles, initPhase, PKI } from './config.ts';
 import { DAY_MS, issueClientCertificate } from './pki.ts';
+import { renewalFiles, START_RENEWAL_TIMER } from './serving-renewal.ts';
 
 export const MANIFESTS = '/etc/kubernetes/manifests';
 /** Where etcd's manifest waits until the members have formed a cluster. */
@@ -75,6 +76,7 @@ export async function configureControlPlane(host: Host, config: Configuration, s
       ...etcdFiles,
       ...apiServerFiles(node, pki.encryptionKey),
       ...initFiles(node, cluster),
+      ...renewalFiles(),
       ...config.files,
     ]),
     initPhase('certs all'),
@@ -82,6 +84,7 @@ export async function configureControlPlane(host: Host, config: Configuration, s
     ROTATE_KUBELET_CERTIFICATE,
     ...(cluster.externalEtcd ? [] : [STAGE_ETCD]),
     exported.join('') + initPhase('control-plane all'),
+    START_RENEWAL_TIMER,
     writeStamp('configured', config.stamp),
   ].join('\n');
   await runScript(host, { purpose: 'write its control-plane configuration', lock: 'node', text }, signal);

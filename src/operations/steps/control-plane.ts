@@ -3,6 +3,7 @@ import { waitUntil } from '../../engine/wait.ts';
 import { type Components, failureOf, readComponents } from '../../kubeadm/components.ts';
 import { defaultProxyMode, type ProxyMode } from '../../kubeadm/config.ts';
 import { configureControlPlane, configureEtcdMachine, startKubelet } from '../../kubeadm/configure.ts';
+import { floatingAddressFiles, HOLDERS } from '../../kubeadm/floating-address.ts';
 import { found } from '../../kubeadm/founding.ts';
 import { initializeCluster } from '../../kubeadm/initialize.ts';
 import { messageOf } from '../../model/error.ts';
@@ -33,7 +34,9 @@ export async function configure(session: Session, machine: MachineRecord, task: 
     proxyMode: await resolveProxyMode(session, task),
     ...(record.cluster.spec.etcd && { externalEtcd: etcdMembersOf(record).map(etcdUrlOf) }),
   };
-  const configuration = { node, cluster, pki: record.pki, files: [], stamp: configuredStamp(record) };
+  const planes = controlPlanesOf(record).map(({ addresses = [] }) => addresses);
+  const files = machine.role === 'etcd' ? [] : floatingAddressFiles(node, planes);
+  const configuration = { node, cluster, pki: record.pki, files, stamp: configuredStamp(record) };
   await (machine.role === 'etcd' ? configureEtcdMachine : configureControlPlane)(
     session.host(machine),
     configuration,
@@ -95,7 +98,7 @@ export async function checkComponents(
 ): Promise<string[]> {
   const names = componentsOf(session, machine);
   const now = await readComponents(session.host(machine), signal, before);
-  const failure = failureOf(machine.name, names, before, now);
+  const failure = failureOf(machine.name, [...names, ...HOLDERS], before, now);
   if (failure) throw failure;
   return names.filter((name) => !now.containers.get(name)?.running);
 }

@@ -9,7 +9,7 @@ import { checkComponents } from './control-plane.ts';
 export function explainer(session: Session): (subject: Subject, signal: AbortSignal) => Promise<string | undefined> {
   const baselines = new Map<string, Components>();
   return async (_subject, signal) => {
-    if (!session.record.initialized) return undefined;
+    if (!session.record.etcd.formed) return undefined;
     const reasons = await Promise.all(
       controlPlanesOf(session.record).map(async (machine) => {
         try {

@@ -4,8 +4,10 @@ import { runScript } from '../../host/script.ts';
 import { statusOf } from '../../kube/client.ts';
 import type { Node } from '../../kube/objects.ts';
 import { readComponents } from '../../kubeadm/components.ts';
+import { holderOf } from '../../kubeadm/floating-address.ts';
 import { joinWorker } from '../../kubeadm/join.ts';
 import { registerNode } from '../../kubeadm/registration.ts';
+import { publishMachine } from '../../kubeadm/serving-renewal.ts';
 import { approve, isPending, listServingRequests, objectionTo, requesterOf } from '../../kubeadm/serving-requests.ts';
 import { SlipwayError } from '../../model/error.ts';
 import { machineSubject } from '../../model/finding.ts';
@@ -21,7 +23,8 @@ const LOOK_EVERY_MS = 5000;
 
 export async function prepare(session: Session, machine: MachineRecord, task: Task): Promise<void> {
   const settings = await session.settings(machine, task);
-  const images = imagesFor(machine.role, settings.release);
+  const holder = machine.role === 'control-plane' ? holderOf(settings.spec, settings.release) : undefined;
+  const images = [...imagesFor(machine.role, settings.release), ...(holder ? [holder.image] : [])];
   await prepareNode(session.host(machine), settings, { images, stamp: preparedStamp(session.record, machine) }, task);
 }
 
@@ -102,6 +105,8 @@ export async function register(session: Session, machine: MachineRecord, task: T
       (error: unknown) => (statusOf(error) === 409 ? 'labelling its Node' : Promise.reject(error)),
     );
   });
+
+  await publishMachine(api, { name: machine.name, addresses: machine.addresses ?? [] }, signal);
 
   // Requests are collected after an hour, so on a resumed run the certificate on the machine is what tells.
   const text = '[ ! -e /var/lib/kubelet/pki/kubelet-server-current.pem ] || echo issued';

@@ -172,6 +172,11 @@ function* checkSsh({ endpoint }: ClusterSpec, groups: PlacedGroup[]): Generator<
       };
     }
   }
+  if (endpoint && endpointType(endpoint) === 'floating' && endpoint.port !== 6443) {
+    const fix = 'Leave the port out, or set `type: external` if a load balancer listens there.';
+    const says = 'must be 6443, since a floating address leads straight to an API server';
+    yield { code: 'ENDPOINT_INVALID', path: [...ENDPOINT, 'port'], says, fix };
+  }
   if (endpoint?.type === 'floating' && !isAddress(endpoint.host)) {
     const fix = 'Write the address here, and add the name to spec.kubernetes.certSANs.';
     yield { code: 'ENDPOINT_INVALID', path: [...ENDPOINT, 'host'], says: 'must be an IP address to be floating', fix };

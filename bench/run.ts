@@ -1,0 +1,13 @@
+// `npm run bench [-- ROUNDS]`: times the creation of examples/local-ha.yaml against the order of kubeadm's own guide.
+import { execFileSync } from 'node:child_process';
+import { BIN } from '../test/bed/cli.ts';
+import { obstacle, runSealed, sweep } from '../test/bed/seal.ts';
+
+const reason = obstacle();
+if (reason) {
+  console.error(`The benchmark builds real clusters, and ${reason}.`);
+  process.exit(1);
+}
+execFileSync(process.execPath, [BIN, 'release', 'build', '--release-source=packages'], { stdio: ['ignore', 2, 2] });
+sweep();
+process.exit(runSealed(['npx', 'tsx', 'bench/create.ts', ...process.argv.slice(2)]));
