@@ -12,11 +12,15 @@ const changes = (): Promise<typeof import('./commands/change.ts')> => import('./
 const inspections = (): Promise<typeof import('./commands/inspect.ts')> => import('./commands/inspect.ts');
 const access = (): Promise<typeof import('./commands/access.ts')> => import('./commands/access.ts');
 const releases = (): Promise<typeof import('./commands/release.ts')> => import('./commands/release.ts');
+const installs = (): Promise<typeof import('./commands/install.ts')> => import('./commands/install.ts');
 const shells = (): Promise<typeof import('./commands/shell.ts')> => import('./commands/shell.ts');
 
 const name = (): Argument => new Argument('[NAME]', 'the cluster; may be left out when there is only one');
 const file = (): Option => new Option('-f, --file <FILE>', 'the cluster file; - reads standard input');
 const yes = (): Option => new Option('-y, --yes', 'agree to the listed changes without being asked');
+const pruneData = (): Option =>
+  new Option('--prune-data', 'also delete the CRDs, namespaces and volumes that no add-on has any more');
+const repeated = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
 const timeout = (text: string = 'give up after this long, such as 90s, 5m or 1h30m'): Option =>
   new Option('--timeout <DURATION>', text).argParser(parseDuration);
 const releaseSource = (): Option =>
@@ -77,6 +81,7 @@ function addChangeCommands(program: Command, dispatch: Dispatch): void {
     .addArgument(name())
     .addOption(file())
     .addOption(releaseSource())
+    .addOption(pruneData())
     .addOption(timeout())
     .action((cluster, options) => dispatch(async (session) => (await changes()).plan(session, cluster, options)));
 
@@ -94,8 +99,34 @@ function addChangeCommands(program: Command, dispatch: Dispatch): void {
     .addOption(file())
     .addOption(yes())
     .addOption(releaseSource())
+    .addOption(pruneData())
     .addOption(timeout())
     .action((cluster, options) => dispatch(async (session) => (await changes()).apply(session, cluster, options)));
+
+  add(
+    program,
+    'install',
+    'Install software, and return once it really answers',
+    'slipway install cert-manager',
+    'slipway install ./manifests prod',
+    'slipway install ./chart --namespace web --values prod.yaml --set replicas=3 --kubeconfig ~/.kube/config',
+  )
+    .argument('<SOURCE>', 'a manifest, a folder, a kustomization, a chart, a URL or a named add-on')
+    .addArgument(name())
+    .option('--cluster <NAME>', 'the same as NAME')
+    .option('--kubeconfig <FILE>', "install on the cluster in this kubeconfig, which need not be one of Slipway's")
+    .option('--context <CONTEXT>', 'the context to use from --kubeconfig')
+    .option('--name <NAME>', "the name of the Helm release; by default the source's")
+    .option('-n, --namespace <NAMESPACE>', 'for objects that name none; it is created if need be')
+    .option('--repo <URL>', 'the Helm repository that has the chart SOURCE')
+    .option('--version <VERSION>', 'the version of the chart or named add-on')
+    .addOption(new Option('--chart-version <VERSION>').hideHelp())
+    .option('--values <FILE>', 'a file of Helm values; may be repeated', repeated)
+    .option('--set <KEY=VALUE>', 'a Helm value; may be repeated', repeated)
+    .addOption(timeout())
+    .action((source, cluster, options) =>
+      dispatch(async (session) => (await installs()).install(session, source, cluster, options)),
+    );
 
   add(program, 'stop', "Stop a cluster's machines and keep their data", 'slipway stop dev')
     .addArgument(name())
@@ -194,7 +225,10 @@ function addArchiveCommands(release: Command, dispatch: Dispatch): void {
     .addOption(releaseSource())
     .addOption(architectures('--architecture <ARCH>'))
     .addOption(architectures('--arch <ARCH>').hideHelp())
-    .option('--image <IMAGE>', 'a further image; may be repeated', (value, earlier: string[] = []) => [...earlier, value])
+    .option('--image <IMAGE>', 'a further image; may be repeated', (value, earlier: string[] = []) => [
+      ...earlier,
+      value,
+    ])
     .addOption(timeout())
     .action((version, options) =>
       dispatch(async (session) => (await releases()).exportArchive(session, version, options)),

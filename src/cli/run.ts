@@ -14,6 +14,15 @@ function asksForJson(args: readonly string[]): boolean {
   return formats.findLast(Boolean) === 'json';
 }
 
+/** The parser gives --version to the program wherever it stands, so `install` gets its own under another name. */
+function withChartVersion(args: readonly string[]): readonly string[] {
+  const command = args.findIndex(
+    (word, index) => !word.startsWith('-') && !/^(-o|--output)$/.test(args[index - 1] ?? ''),
+  );
+  if (args[command] !== 'install') return args;
+  return args.map((word, index) => (index > command ? word.replace(/^--version(?==|$)/, '--chart-version') : word));
+}
+
 export const openSession = (args: readonly string[], terminal: Terminal, interrupt: AbortSignal): Session =>
   new Session(terminal, args, interrupt, asksForJson(args));
 
@@ -35,7 +44,7 @@ export async function runCli(session: Session): Promise<number> {
     throw new CommanderError(0, 'commander.version', version);
   });
   try {
-    await program.parseAsync(session.args, { from: 'user' });
+    await program.parseAsync(withChartVersion(session.args), { from: 'user' });
   } catch (error) {
     if (!(error instanceof CommanderError)) session.fail(error);
     else if (error.exitCode !== 0) session.fail(explain(error, program, session));

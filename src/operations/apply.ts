@@ -81,7 +81,7 @@ export async function apply(outer: Context, request: Request = {}): Promise<Appl
           type: 'note',
           message: `Creating "${name}": Kubernetes ${record.version} from the ${record.releaseSource} release.`,
         });
-      const { findings, steps } = await checkAndPlan(session, stored !== undefined);
+      const { findings, steps } = await checkAndPlan(session, stored !== undefined, request);
       refuseOnErrors([...findings, ...ofSpec]);
       for (const finding of [...ofSpec, ...findings]) context.emit({ type: 'finding', finding });
 

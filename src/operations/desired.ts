@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { createPki } from '../kubeadm/pki.ts';
 import { refuseOnErrors } from '../model/error.ts';
 import type { Finding } from '../model/finding.ts';
-import { defaultSource, resolveVersion } from '../release/index.ts';
+import { preferCached } from '../release/index.ts';
 import type { ReleaseSource } from '../release/release.ts';
 import { attachFiles } from '../spec/attachments.ts';
 import { providerName } from '../spec/groups.ts';
@@ -20,6 +20,8 @@ export interface Request {
   readonly spec?: LoadedSpec;
   readonly name?: string;
   readonly releaseSource?: ReleaseSource;
+  /** Also prune the definitions, namespaces and volumes that no add-on has any more. */
+  readonly pruneData?: boolean;
 }
 
 export async function nameFor(context: Context, { spec, name }: Request): Promise<string> {
@@ -65,19 +67,25 @@ export async function desiredRecord(
       findings: warnings,
     };
   }
-  const releaseSource = source ?? defaultSource(providerName(cluster.spec) === 'local', context.env);
+  const local = providerName(cluster.spec) === 'local';
+  const { source: releaseSource, version } = await preferCached(context, {
+    source,
+    version: kubernetes.version,
+    local,
+  });
   const record: ClusterRecord = {
     id: randomUUID(),
     createdAt: new Date().toISOString(),
     phase: 'creating',
     cluster,
     attachments,
-    version: resolveVersion(releaseSource, kubernetes.version),
+    version,
     releaseSource,
     providerMemory: {},
     pki: await createPki(),
     machines: extendRoster(cluster, []),
     etcd: { founders: [], formed: false },
+    addons: { wanted: [], installed: [] },
   };
   return { record, findings: warnings };
 }

@@ -4,12 +4,14 @@ import { clusterSubject, type Finding, isError } from '../model/finding.ts';
 import type { Change, Plan } from '../model/results.ts';
 import { checkRelease, hostArchitecture } from '../release/index.ts';
 import type { Architecture } from '../release/release.ts';
+import { prepareAddons, wantedAddons } from './addons.ts';
 import type { Context } from './context.ts';
 import { desiredRecord, nameFor, type Request } from './desired.ts';
 import { earlyChecks } from './early-checks.ts';
 import { hazards } from './hazards.ts';
 import { observe, type Observation } from './observe.ts';
 import { planSteps } from './planner.ts';
+import { proofTarget } from './proof.ts';
 import { releaseRequest } from './release-request.ts';
 import { Session } from './session.ts';
 import { workOn } from './steps/work.ts';
@@ -44,22 +46,27 @@ async function checkReleases({ context, record }: Session, seen: Observation, si
 }
 
 /** The early checks and the steps, which `plan` shows and `apply` runs. */
-export function checkAndPlan(session: Session, isStored: boolean): Promise<Prepared> {
+export function checkAndPlan(session: Session, isStored: boolean, request?: Request): Promise<Prepared> {
   const { context, record, provider } = session;
   const step = { id: 'check', title: 'checking', subject: clusterSubject(session.name), timeoutMs: 300_000 };
   return asStep(context, step, async (task) => {
     const { signal } = task;
-    const findings = await provider.check(signal);
+    const [findings, wanted] = await Promise.all([
+      provider.check(signal),
+      wantedAddons(session, request?.spec, isStored, task),
+    ]);
     if (findings.some((finding) => isError(finding) && finding.subject.kind === 'Provider'))
-      return { findings, steps: [] };
+      return { findings: [...findings, ...wanted.findings], steps: [] };
     const seen = await observe(session, signal);
     const steps = planSteps(record, seen, workOn(session));
     const dangers = hazards(record, seen, isStored);
     const release = steps.some(({ id }) => id === 'release') ? await checkReleases(session, seen, signal) : [];
     const early = await earlyChecks(session, seen, steps, task);
+    const given = { wanted, seen, planned: steps, request };
+    const addons = await prepareAddons(session, given, () => proofTarget(session), signal);
     return {
-      findings: [...dangers, ...seen.problems, ...findings, ...early, ...release],
-      steps: dangers.length > 0 ? [] : steps,
+      findings: [...dangers, ...seen.problems, ...findings, ...early, ...release, ...addons.findings],
+      steps: dangers.length > 0 ? [] : [...steps, ...addons.steps],
     };
   });
 }
@@ -69,7 +76,7 @@ export async function plan(context: Context, request: Request = {}): Promise<Pla
   const stored = await context.store.read(await nameFor(context, request));
   const desired = await desiredRecord(context, request, stored?.value);
   return Session.over(context, desired.record, async (session) => {
-    const { findings, steps } = await checkAndPlan(session, stored !== undefined);
+    const { findings, steps } = await checkAndPlan(session, stored !== undefined, request);
     return { findings: [...desired.findings, ...findings], changes: changesOf(steps) };
   });
 }

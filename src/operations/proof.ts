@@ -4,11 +4,12 @@ import { SlipwayError } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
 import type { Proof } from '../model/results.ts';
 import { describeRelease } from '../release/index.ts';
+import { proveAddons } from './addons.ts';
 import { peerUrlOf } from './clients.ts';
 import { controlPlanesOf, etcdMembersOf, nodesOf } from './roster.ts';
 import type { Session } from './session.ts';
 
-export async function proofTarget(session: Session): Promise<ProofTarget> {
+export async function proofTarget(session: Session, patienceMs: number = 15_000): Promise<ProofTarget> {
   const { record, clients } = session;
   const { network } = record.cluster.spec;
   const down = record.machines.flatMap((machine) => {
@@ -35,11 +36,12 @@ export async function proofTarget(session: Session): Promise<ProofTarget> {
     probeImage: describeRelease(record.releaseSource, record.version).references.probe,
     dnsDomain: network.dnsDomain,
     networkEnforcesPolicy: !['builtin', 'flannel'].includes(network.plugin),
+    extraChecks: (task) => proveAddons(session, patienceMs, task),
   };
 }
 
 export async function proveCluster(session: Session, options: Parameters<typeof prove>[1], task: Task): Promise<Proof> {
-  return prove(await proofTarget(session), options, task);
+  return prove(await proofTarget(session, options.patienceMs), options, task);
 }
 
 export function refuseUnproven(name: string, { ok, checks }: Proof): void {

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { storedAddons } from '../addons/stored.ts';
 import { parseCluster } from '../spec/load.ts';
 
 const keyPair = z.object({ certificate: z.string(), key: z.string() });
@@ -51,6 +52,8 @@ const record = z.object({
   }),
   /** The fingerprint of the settings that kubeadm last stored in the cluster. */
   initialized: z.string().optional(),
+  /** As rendered, and what of them has been put in the cluster. */
+  addons: storedAddons,
 });
 
 export type ClusterRecord = z.output<typeof record>;

@@ -1,6 +1,7 @@
 import { findingOf, SlipwayError } from '../../model/error.ts';
 import { isError } from '../../model/finding.ts';
 import type { Context } from '../../operations/context.ts';
+import type { Request } from '../../operations/desired.ts';
 import type { ReleaseSource } from '../../release/release.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
 import { formatDuration } from '../../util/duration.ts';
@@ -16,6 +17,7 @@ interface Options {
   readonly releaseSource?: ReleaseSource;
   readonly timeout?: number;
   readonly yes?: boolean;
+  readonly pruneData?: boolean;
   readonly abandonUnreachable?: boolean;
 }
 
@@ -24,8 +26,15 @@ type Applied = Awaited<ReturnType<typeof import('../../operations/apply.ts').app
 const specOf = async (session: Session, { file }: Options): Promise<LoadedSpec | undefined> =>
   file === undefined ? undefined : readSpec(session, file);
 
+const requestOf = async (session: Session, name: string | undefined, options: Options): Promise<Request> => ({
+  spec: await specOf(session, options),
+  name,
+  releaseSource: options.releaseSource,
+  pruneData: options.pruneData,
+});
+
 export async function plan(session: Session, name: string | undefined, options: Options): Promise<void> {
-  const request = { spec: await specOf(session, options), name, releaseSource: options.releaseSource };
+  const request = await requestOf(session, name, options);
   const operation = await import('../../operations/plan.ts');
   const result = await session.operate({ doing: 'planning', ...options }, (context) =>
     operation.plan(context, request),
@@ -35,7 +44,7 @@ export async function plan(session: Session, name: string | undefined, options: 
 }
 
 export async function apply(session: Session, name: string | undefined, options: Options): Promise<void> {
-  const request = { spec: await specOf(session, options), name, releaseSource: options.releaseSource };
+  const request = await requestOf(session, name, options);
   const operation = await import('../../operations/apply.ts');
   try {
     const conditions = { doing: 'applying', ...options };

@@ -1,0 +1,149 @@
+import type { AddonCluster } from '../addons/cluster.ts';
+import { type Collection, renderCollection } from '../addons/collection.ts';
+import { checkPlacement } from '../addons/placement.ts';
+import { checkObjects } from '../addons/readiness.ts';
+import { asRendering, type Renderer } from '../addons/render.ts';
+import type { RenderedAddon } from '../addons/stored.ts';
+import { toolsFor } from '../addons/tools.ts';
+import type { Step, Task } from '../engine/step.ts';
+import type { HostFacts } from '../host/facts.ts';
+import type { ProofTarget } from '../kube/proof/index.ts';
+import { taintsOf } from '../kubeadm/config.ts';
+import { refuseOnErrors } from '../model/error.ts';
+import { type Finding, isError } from '../model/finding.ts';
+import type { Check } from '../model/results.ts';
+import { hostArchitecture, type ReleaseContext, type ReleaseRequest } from '../release/index.ts';
+import { attachFiles } from '../spec/attachments.ts';
+import type { LoadedSpec } from '../spec/load.ts';
+import type { ClusterRecord } from '../state/record.ts';
+import type { Request } from './desired.ts';
+import type { Observation } from './observe.ts';
+import { releaseRequest } from './release-request.ts';
+import { groupOf, nodesOf } from './roster.ts';
+import type { Session } from './session.ts';
+import { type AddonWork, planAddons } from './steps/addons.ts';
+
+export { imagesOf } from '../addons/workloads.ts';
+
+export function rendererFor(
+  context: ReleaseContext,
+  release: ReleaseRequest,
+  task: Task,
+): Pick<Renderer, 'tools' | 'downloads' | 'task'> {
+  const { env, cacheDirectory } = context;
+  const downloads = { env, cacheDirectory, signal: task.signal, ca: release.ca, githubMirror: release.mirrors?.github };
+  return { tools: toolsFor(context, release), downloads, task };
+}
+
+type Basis = Pick<ClusterRecord, 'cluster' | 'attachments' | 'version' | 'releaseSource'>;
+
+function render(
+  context: ReleaseContext,
+  basis: Basis,
+  file: LoadedSpec | undefined,
+  previous: readonly RenderedAddon[],
+  task: Task,
+): Promise<Collection> {
+  return renderCollection({
+    ...rendererFor(context, releaseRequest(basis, hostArchitecture()), task),
+    spec: (file ?? basis).cluster.spec,
+    source: basis.releaseSource,
+    kubernetes: basis.version,
+    // With no file there is only the default spec, which names no path.
+    directory: file?.directory ?? context.cacheDirectory,
+    locate: file?.locate,
+    previous,
+  });
+}
+
+/** A spec's add-ons, rendered and validated with no cluster. Throws with all the findings if one is an error. */
+export async function renderSpecAddons(
+  context: ReleaseContext,
+  file: LoadedSpec,
+  release: Pick<ClusterRecord, 'version' | 'releaseSource'>,
+  task: Task,
+): Promise<{ addons: RenderedAddon[]; warnings: readonly Finding[] }> {
+  const { renderings, findings } = await render(context, { ...(await attachFiles(file)), ...release }, file, [], task);
+  refuseOnErrors(findings);
+  return { addons: renderings.map(({ addon }) => addon), warnings: findings };
+}
+
+/** The add-ons that the cluster should have. A stored cluster that is given no file has them in its record. */
+export async function wantedAddons(
+  { context, record }: Session,
+  file: LoadedSpec | undefined,
+  isStored: boolean,
+  task: Task,
+): Promise<Collection> {
+  if (isStored && !file) return { renderings: record.addons.wanted.map(asRendering), findings: [] };
+  return render(context, record, file, record.addons.wanted, task);
+}
+
+function checkOnNodes(
+  record: ClusterRecord,
+  { renderings }: Collection,
+  facts: ReadonlyMap<string, HostFacts>,
+): Finding[] {
+  const nodes = nodesOf(record).map((machine) => ({
+    name: machine.name,
+    taints: taintsOf({ spec: record.cluster.spec, role: machine.role, group: groupOf(record, machine) }),
+    addresses: facts.get(machine.name)?.addresses,
+  }));
+  return checkPlacement(renderings, nodes);
+}
+
+/**
+ * Checks the add-ons against the nodes, takes them into the record, and plans the steps that follow `planned`. Only a
+ * caller that has a request asks for consent, so without one nothing is pruned.
+ */
+export async function prepareAddons(
+  session: Session,
+  given: { wanted: Collection; seen: Observation; planned: readonly Step[]; request: Request | undefined },
+  target: () => Promise<ProofTarget>,
+  signal: AbortSignal,
+): Promise<{ steps: Step[]; findings: Finding[] }> {
+  const { record } = session;
+  const { wanted, seen, planned, request } = given;
+  const findings = [...wanted.findings, ...checkOnNodes(record, wanted, seen.facts)];
+  // One that could not be rendered would look as if it had left the spec.
+  if (wanted.findings.some(isError)) return { steps: [], findings };
+  record.addons = { ...record.addons, wanted: wanted.renderings.map(({ addon }) => addon) };
+  const work: AddonWork = {
+    plugin: record.cluster.spec.network.plugin,
+    pruneData: request?.pruneData ?? false,
+    addons: () => record.addons,
+    save: (name, inventory) =>
+      session.update(({ addons }) => {
+        addons.installed = [
+          ...addons.installed.filter((each) => each.name !== name),
+          ...(inventory ? [inventory] : []),
+        ];
+      }),
+    cluster: async () => addonCluster(session, await target()),
+  };
+  const own = await planAddons(work, planned, seen.api && (await session.clients.endpoint()), signal);
+  return {
+    steps: own.steps.filter(({ change }) => request || change?.action !== 'remove'),
+    findings: [...findings, ...own.findings],
+  };
+}
+
+export async function addonCluster(session: Session, target: ProofTarget): Promise<AddonCluster> {
+  return {
+    target,
+    connection: await session.clients.endpointConnection(),
+    tools: toolsFor(session.context, releaseRequest(session.record, hostArchitecture())),
+    endpoint: session.infrastructure.endpoint,
+  };
+}
+
+/** The proof's `addon/NAME` checks. */
+export async function proveAddons({ record, clients }: Session, patienceMs: number, task: Task): Promise<Check[]> {
+  const api = await clients.endpoint();
+  const checks = record.addons.wanted.map(async ({ name }): Promise<Check> => {
+    const inventory = record.addons.installed.find((each) => each.name === name);
+    if (inventory) return checkObjects(api, name, inventory.objects, patienceMs, task);
+    return { name: `addon/${name}`, status: 'failed', detail: 'it has not been installed; run `slipway apply`' };
+  });
+  return Promise.all(checks);
+}
