@@ -79,5 +79,5 @@ export function store(build: Build, bytes: Bytes): Promise<Artifact> {
 export const storeImage = async (build: Build, reference: string, image: ImageParts): Promise<Image> => ({
   ...(await store(build, archiveOf(reference, image))),
   reference,
-  digest: digestOf(image.manifest),
+  digest: digestOf(image.index?.blob ?? image.manifest),
 });

@@ -76,15 +76,20 @@ export class Cache {
       await pipeline(hashed, createWriteStream(partial, { mode: 0o755, highWaterMark: 1 << 20 }));
       const sha256 = hash.digest('hex');
       accept?.({ sha256, size });
-      const artifact = { path: this.#blobPath(sha256), sha256, size };
-      if (await this.verify(artifact)) return artifact;
-      await mkdir(dirname(artifact.path), { recursive: true });
-      await rename(partial, artifact.path);
-      await this.#stamp(sha256, await identityOf(artifact.path));
-      return artifact;
+      return await this.adopt({ path: partial, sha256, size });
     } finally {
       await rm(partial, { force: true });
     }
+  }
+
+  /** Moves in a file of this file system that has just been hashed, unless the cache has it already. */
+  async adopt({ path, sha256, size }: Artifact): Promise<Artifact> {
+    const artifact = { path: this.#blobPath(sha256), sha256, size };
+    if (await this.verify(artifact)) return artifact;
+    await mkdir(dirname(artifact.path), { recursive: true });
+    await rename(path, artifact.path);
+    await this.#stamp(sha256, await identityOf(artifact.path));
+    return artifact;
   }
 
   /** Hashes a blob only if it has changed since it was last hashed. Any write moves a file's ctime. */

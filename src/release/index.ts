@@ -1,5 +1,5 @@
 import type { Task } from '../engine/step.ts';
-import { codeOf, messageOf, refuseOnErrors, SlipwayError } from '../model/error.ts';
+import { findingOf, refuseOnErrors, SlipwayError } from '../model/error.ts';
 import type { Finding } from '../model/finding.ts';
 import { versionsOf } from '../spec/versions.ts';
 import type { Contents, Tools } from './build.ts';
@@ -8,8 +8,8 @@ import { defaultVersions, hostArchitecture, resolveVersion } from './catalog.ts'
 import { entriesOf } from './entries.ts';
 import { checkPackages } from './packages/check.ts';
 import type { Architecture, Image, NodeBase, Release, ReleaseSource } from './release.ts';
-import type { Missing, ReleaseContext, ReleaseRequest } from './request.ts';
-import { inWorkspace } from './workspace.ts';
+import { type Missing, type ReleaseContext, type ReleaseRequest, unlocked } from './request.ts';
+import { inWorkspace, unwritable } from './workspace.ts';
 
 export {
   defaultSource,
@@ -18,6 +18,8 @@ export {
   type ReleaseDescription,
   resolveVersion,
 } from './catalog.ts';
+export { cachedImages } from './images.ts';
+export { preferCached } from './prefer.ts';
 export type { Mirrors, RegistryCredentials, ReleaseContext, ReleaseRequest } from './request.ts';
 
 export interface ReleaseListing {
@@ -89,7 +91,10 @@ export async function checkRelease(
   if (!lacksAny(missing)) return [];
   if (request.source === 'packages') return checkPackages(request, context.env, missing);
   const { checkUpstream } = await import('./upstream/check.ts');
-  return checkUpstream(request, context.env, missing, signal);
+  return unlocked(request, context.env).then(
+    (open) => checkUpstream(open.request, open.env, missing, signal),
+    (error: unknown) => [findingOf(error)],
+  );
 }
 
 /** The release from the cache, after building or downloading whatever it lacks. */
@@ -105,21 +110,11 @@ export async function ensureRelease(context: ReleaseContext, wanted: ReleaseRequ
   ]);
   const cache = new Cache(context.cacheDirectory);
   const subject = { kind: 'Release', name: request.version };
-  try {
-    await inWorkspace(cache, task, (scratch) => {
-      const base = { request, cache, scratch, env: context.env, signal: task.signal };
-      const build = startBuild(base, (detail) => task.progress(detail));
-      return buildRelease(build, entriesOf(request));
-    });
-  } catch (cause) {
-    if (!['ENOSPC', 'EDQUOT', 'EACCES', 'EROFS', 'ENOTDIR'].includes(codeOf(cause) ?? '')) throw cause;
-    throw new SlipwayError(`The release cache cannot be written: ${messageOf(cause)}`, {
-      code: 'RELEASE_CACHE_UNWRITABLE',
-      subject,
-      fix: `Make ${cache.directory} writable with 3 GB free, or set SLIPWAY_CACHE to another folder.`,
-      cause,
-    });
-  }
+  const open = await unlocked(request, context.env);
+  await inWorkspace(cache, task, (scratch) => {
+    const build = startBuild({ ...open, cache, scratch, signal: task.signal }, (detail) => task.progress(detail));
+    return buildRelease(build, entriesOf(request));
+  }).catch(unwritable(cache));
   const release = await findRelease(context, request);
   if (release) return release;
   throw new SlipwayError(`Files in ${cache.directory} changed while the release was being stored.`, {

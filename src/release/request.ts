@@ -16,7 +16,7 @@ export interface Mirrors {
   readonly helm?: string | undefined;
   /** A Debian archive, for the local provider's node image. */
   readonly apt?: string | undefined;
-  /** By registry host, such as registry.k8s.io. A path in the URL is put before every repository's name. */
+  /** By registry host, such as registry.k8s.io, or `*` for all others. A path in the URL is put before every repository's name. */
   readonly registries?: Readonly<Record<string, string>> | undefined;
 }
 
@@ -40,6 +40,26 @@ export interface ReleaseRequest {
   readonly proxy?: string | undefined;
   /** By the host that is really asked, which is the mirror's when there is one. */
   readonly registryCredentials?: Readonly<Record<string, RegistryCredentials>> | undefined;
+  /** Servers, as host or host:port, whose certificates the user has chosen not to verify. */
+  readonly unverifiedHosts?: readonly string[] | undefined;
+  /** Reads secrets. It is called only when something has to be fetched, so a cached release needs none. */
+  readonly unlock?: ((env: Environment) => Promise<Unlocked>) | undefined;
+}
+
+export interface Unlocked {
+  /** With the proxy to use. */
+  readonly env: Environment;
+  readonly registryCredentials: Readonly<Record<string, RegistryCredentials>>;
+}
+
+/** The request and the environment with which to go to the network. */
+export async function unlocked(
+  request: ReleaseRequest,
+  env: Environment,
+): Promise<{ request: ReleaseRequest; env: Environment }> {
+  const found = await request.unlock?.(env);
+  const registryCredentials = { ...found?.registryCredentials, ...request.registryCredentials };
+  return { request: { ...request, registryCredentials }, env: found?.env ?? env };
 }
 
 /** Which of the requested parts the cache lacks. */

@@ -4,7 +4,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import type { Task } from '../engine/step.ts';
-import { codeOf } from '../model/error.ts';
+import { codeOf, messageOf, SlipwayError } from '../model/error.ts';
 import { type Cache, sha256Of } from './cache.ts';
 
 const TICKET = /^\d+-(?<pid>\d+)-(?<host>\w+)-\w+\.ticket$/;
@@ -41,6 +41,19 @@ export async function inWorkspace<T>(cache: Cache, task: Task, work: (scratch: s
     await removeTree(scratch);
   }
 }
+
+/** For `.catch`: explains a full or read-only cache, and lets all other errors through. */
+export const unwritable =
+  (cache: Cache) =>
+  (cause: unknown): never => {
+    if (!['ENOSPC', 'EDQUOT', 'EACCES', 'EROFS', 'ENOTDIR'].includes(codeOf(cause) ?? '')) throw cause;
+    throw new SlipwayError(`The release cache cannot be written: ${messageOf(cause)}`, {
+      code: 'RELEASE_CACHE_UNWRITABLE',
+      subject: { kind: 'Cache', name: cache.directory },
+      fix: `Make ${cache.directory} writable with 3 GB free, or set SLIPWAY_CACHE to another folder.`,
+      cause,
+    });
+  };
 
 interface Ticket {
   readonly name: string;

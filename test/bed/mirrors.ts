@@ -79,7 +79,7 @@ export async function startMirrors({ release, listen, cacheDirectory }: MirrorOp
   }
 }
 
-async function selfSigned(folder: string, address: string) {
+export async function selfSigned(folder: string, address: string) {
   const [key, cert] = [join(folder, 'key.pem'), join(folder, 'cert.pem')];
   const options = `-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=mirrors`.split(' ');
   await must('openssl', ['req', ...options, '-addext', `subjectAltName=IP:${address}`, '-keyout', key, '-out', cert]);
@@ -97,8 +97,9 @@ const fileServer =
     pipeline(createReadStream(file.path), response).catch(() => undefined);
   };
 
-async function startRegistry(folder: string, listen: string, requests: string[]) {
+export async function startRegistry(folder: string, listen: string, requests: string[], settings = {}) {
   const config = {
+    ...settings,
     version: '0.1',
     log: { level: 'info' },
     storage: { filesystem: { rootdirectory: join(folder, 'registry') } },
@@ -139,10 +140,16 @@ const FORMATS = {
 };
 
 /** Each tag is an index whose first entry is an empty image for the other architecture, which no client may pick. */
-async function push(registry: string, ca: string, images: readonly ServedImage[], architecture: Architecture) {
+export async function push(
+  registry: string,
+  ca: string,
+  images: readonly ServedImage[],
+  architecture: Architecture,
+  login = {},
+) {
   const dispatcher = new Agent({ connect: { ca } });
   const send = async (method: 'POST' | 'PUT', url: string, blob?: Blob, type = 'application/octet-stream') => {
-    const headers = { 'content-type': type, 'content-length': String(blob?.size ?? 0) };
+    const headers = { ...login, 'content-type': type, 'content-length': String(blob?.size ?? 0) };
     const response = await request(url, { dispatcher, method, headers, body: blob && Readable.from(blob.read()) });
     const text = await response.body.text();
     if (response.statusCode >= 300) throw new Error(`${method} ${url}: ${response.statusCode} ${text}`);

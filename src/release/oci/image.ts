@@ -24,6 +24,8 @@ export interface ImageParts {
   readonly manifest: Blob;
   readonly config: Blob;
   readonly layers: readonly Blob[];
+  /** The list of platforms, when that is what a reference's digest names. */
+  readonly index?: { readonly mediaType: string; readonly blob: Blob };
 }
 
 /** The fields of an image's configuration that say how it runs. */
@@ -71,6 +73,7 @@ export function assembleImage(architecture: Architecture, layers: readonly Blob[
 
 /** An OCI layout for containerd and Podman, with the manifest.json that `docker load` reads beside it. */
 export function archiveOf(reference: string, image: ImageParts): Bytes {
+  const top = image.index ?? { mediaType: image.mediaType, blob: image.manifest };
   const pathOf = (blob: Blob): string => `blobs/sha256/${blob.sha256}`;
   const json = (path: string, value: unknown): Member => ({ path, mode: 0o644, text: JSON.stringify(value) });
   const annotations = { 'io.containerd.image.name': reference, 'org.opencontainers.image.ref.name': reference };
@@ -79,9 +82,19 @@ export function archiveOf(reference: string, image: ImageParts): Bytes {
     json('index.json', {
       schemaVersion: 2,
       mediaType: MEDIA_TYPES.index,
-      manifests: [{ ...descriptorOf(image.mediaType, image.manifest), annotations }],
+      manifests: [{ ...descriptorOf(top.mediaType, top.blob), annotations }],
     }),
-    json('manifest.json', [{ Config: pathOf(image.config), RepoTags: [reference], Layers: image.layers.map(pathOf) }]),
-    ...[image.manifest, image.config, ...image.layers].map((blob) => ({ ...blob, path: pathOf(blob), mode: 0o644 })),
+    json('manifest.json', [
+      {
+        Config: pathOf(image.config),
+        RepoTags: reference.includes('@') ? [] : [reference],
+        Layers: image.layers.map(pathOf),
+      },
+    ]),
+    ...[top.blob, image.manifest, image.config, ...image.layers].map((blob) => ({
+      ...blob,
+      path: pathOf(blob),
+      mode: 0o644,
+    })),
   ]);
 }

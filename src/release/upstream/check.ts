@@ -22,7 +22,7 @@ export async function checkUpstream(
   const signal = AbortSignal.any([cancel, deadline]);
   setMaxListeners(0, signal);
   const subject = { kind: 'Release', name: request.version };
-  const findings = await Http.use({ env, signal, ca: request.ca, proxy: request.proxy }, (http) =>
+  const findings = await Http.use({ ...request, env, signal }, (http) =>
     Promise.all(
       probesOf(http, request, missing).map(async ({ host, run }): Promise<Finding[]> => {
         try {

@@ -1,7 +1,10 @@
+import { BlockList, isIP } from 'node:net';
+import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Dispatcher, EnvHttpProxyAgent, request } from 'undici';
 import { codeOf, isTransient, messageOf, type Problem, SlipwayError } from '../../model/error.ts';
 import type { Environment } from '../../util/process.ts';
+import type { Bytes } from '../cache.ts';
 import type { RegistryCredentials } from '../request.ts';
 import { trustedCertificates } from '../trust.ts';
 
@@ -10,6 +13,7 @@ export interface HttpOptions {
   readonly signal: AbortSignal;
   readonly ca?: string | undefined;
   readonly proxy?: string | undefined;
+  readonly unverifiedHosts?: readonly string[] | undefined;
   /** How long a server may send nothing. */
   readonly stallMs?: number;
   readonly attempts?: number;
@@ -18,6 +22,8 @@ export interface HttpOptions {
 export interface Call {
   readonly method?: Dispatcher.HttpMethod;
   readonly headers?: Readonly<Record<string, string>>;
+  /** Called for each attempt. */
+  readonly body?: (() => Bytes) | undefined;
 }
 
 export interface Response {
@@ -43,11 +49,11 @@ export const downloadError = (url: URL, message: string, problem: Problem): Slip
   new SlipwayError(message, { subject: { kind: 'Server', name: url.host }, ...problem });
 
 export class Http {
-  readonly #dispatcher: Dispatcher;
+  readonly #dispatcherFor: (url: URL) => Dispatcher;
   readonly #options: HttpOptions;
 
-  private constructor(dispatcher: Dispatcher, options: HttpOptions) {
-    this.#dispatcher = dispatcher;
+  private constructor(dispatcherFor: (url: URL) => Dispatcher, options: HttpOptions) {
+    this.#dispatcherFor = dispatcherFor;
     this.#options = options;
   }
 
@@ -56,25 +62,37 @@ export class Http {
     const variable = (name: string): string => env[name] || env[name.toUpperCase()] || '';
     const proxyFor = (scheme: string): string => proxyUrl(proxy ?? variable(`${scheme}_proxy`));
     const tls = { timeout: Math.min(stallMs, 10_000), ...(ca && { ca: await trustedCertificates(ca, env) }) };
-    const dispatcher = new EnvHttpProxyAgent({
-      httpProxy: proxyFor('http'),
-      httpsProxy: proxyFor('https'),
-      noProxy: variable('no_proxy') === '*' ? '*' : `${variable('no_proxy')},localhost,127.0.0.1,[::1]`,
-      // Most proxies allow CONNECT only to port 443.
-      proxyTunnel: false,
-      connect: tls,
-      requestTls: tls,
-      proxyTls: tls,
-    });
+    const proxies = { httpProxy: proxyFor('http'), httpsProxy: proxyFor('https') };
+    const noProxy = variable('no_proxy');
+    const dispatchers = new Map<string, Dispatcher>();
+    const dispatcherFor = (url: URL): Dispatcher => {
+      const direct = noProxy.split(/[,\s]+/).includes('*') || inListedRange(noProxy, url);
+      const unverified = options.unverifiedHosts?.includes(url.host) ?? false;
+      const server = { ...tls, ...(unverified && { rejectUnauthorized: false }) };
+      const key = `${direct} ${unverified}`;
+      const dispatcher =
+        dispatchers.get(key) ??
+        new EnvHttpProxyAgent({
+          ...proxies,
+          noProxy: direct ? '*' : `${noProxy},localhost,127.0.0.1,[::1]`,
+          // Most proxies allow CONNECT only to port 443.
+          proxyTunnel: false,
+          connect: server,
+          requestTls: server,
+          proxyTls: tls,
+        });
+      dispatchers.set(key, dispatcher);
+      return dispatcher;
+    };
     try {
-      return await work(new Http(dispatcher, options));
+      return await work(new Http(dispatcherFor, options));
     } finally {
-      await dispatcher.destroy();
+      await Promise.all([...dispatchers.values()].map((dispatcher) => dispatcher.destroy()));
     }
   }
 
   /** Follows redirects. Credentials, from the headers or the URL, go only to the origin that they were meant for. */
-  async send(start: URL, { method = 'GET', headers = {} }: Call = {}): Promise<Response> {
+  async send(start: URL, { method = 'GET', headers = {}, body }: Call = {}): Promise<Response> {
     const { authorization = authorizationIn(start), ...plain } = headers;
     let url = start;
     for (let hops = 0; ; hops++) {
@@ -83,7 +101,7 @@ export class Http {
         ...plain,
         ...(authorization && url.origin === start.origin && { authorization }),
       };
-      const response = await this.#once(url, { method, headers: sent });
+      const response = await this.#once(url, { method, headers: sent, body });
       const location = response.header('location');
       if (![301, 302, 303, 307, 308].includes(response.status) || !location) return response;
       await response.discard();
@@ -127,10 +145,11 @@ export class Http {
       throw networkError(url, what, cause);
     };
     const timeouts = { headersTimeout: stallMs, bodyTimeout: stallMs };
+    const upload = call.body && Readable.from(call.body(), { objectMode: false });
     const target = `${shown(url)}${url.search}`;
     const { statusCode, headers, body } = await untilAborted(
       signal,
-      request(target, { ...call, ...timeouts, signal, dispatcher: this.#dispatcher }),
+      request(target, { ...call, ...timeouts, body: upload, signal, dispatcher: this.#dispatcherFor(url) }),
     ).catch((cause: unknown) => fail(cause, `${url.origin} cannot be reached`));
     // A reader hears of the error by itself; this covers the time before one has started.
     body.on('error', () => undefined);
@@ -159,6 +178,19 @@ function untilAborted<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
   });
 }
 
+/** undici compares NO_PROXY's entries as names only. */
+function inListedRange(noProxy: string, { hostname }: URL): boolean {
+  const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 4 ? 'ipv4' : 'ipv6');
+  const ranges = new BlockList();
+  for (const item of noProxy.split(/[,\s]+/)) {
+    const [, first = '', bits] = /^([^/]+)(?:\/(\d+))?$/.exec(item) ?? [];
+    const most = isIP(first) === 4 ? 32 : 128;
+    if (isIP(first) && Number(bits ?? most) <= most) ranges.addSubnet(first, Number(bits ?? most), familyOf(first));
+  }
+  const address = hostname.replace(/^\[|\]$/g, '');
+  return isIP(address) !== 0 && ranges.check(address, familyOf(address));
+}
+
 function proxyUrl(text: string): string {
   const url = text === '' || text.includes('://') ? text : `http://${text}`;
   if (url === '' || (URL.canParse(url) && /^https?:/.test(url))) return url;
@@ -179,7 +211,15 @@ function networkError(url: URL, what: string, cause: unknown): SlipwayError {
   if (UNTRUSTED.test(codeOf(cause) ?? '')) {
     return downloadError(url, `No trusted connection to ${url.origin}: ${reason}`, {
       code: 'DOWNLOAD_UNTRUSTED',
-      fix: "Check the URL, and name the CA that signed the server's certificate in spec.release.caFile.",
+      fix: "Check the URL, and name the CA that signed the server's certificate in spec.release.caFile or the mirror's caFile.",
+      cause,
+    });
+  }
+  const refusal = /Proxy response \((40[137])\)/.exec(reason ?? '')?.[1];
+  if (refusal) {
+    return downloadError(url, `The proxy refused a connection to ${url.host} (HTTP ${refusal}).`, {
+      code: 'PROXY_DENIED',
+      fix: "Check the proxy's user name and password, and that it allows this host and port. Or list the host in noProxy.",
       cause,
     });
   }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { sha256Of } from '../cache.ts';
 import { type Blob, blobOfBytes, type ImageParts, MEDIA_TYPES } from '../oci/image.ts';
+import { childrenOf } from '../oci/documents.ts';
 import type { Architecture } from '../release.ts';
 import type { RegistryCredentials, ReleaseRequest } from '../request.ts';
 import {
@@ -17,7 +18,10 @@ import {
 
 const Descriptor = z.object({ digest: z.string().regex(/^sha256:[0-9a-f]{64}$/), size: z.number() });
 const Platform = z.object({ os: z.string(), architecture: z.string() });
-const Index = z.object({ manifests: z.array(Descriptor.extend({ platform: Platform.optional() })) });
+const Index = z.object({
+  mediaType: z.string().optional(),
+  manifests: z.array(Descriptor.extend({ platform: Platform.optional() })),
+});
 const Manifest = z.object({ mediaType: z.string().optional(), config: Descriptor, layers: z.array(Descriptor) });
 const Token = z.object({ token: z.string().optional(), access_token: z.string().optional() });
 
@@ -30,18 +34,20 @@ export type Keep = (response: Response, sha256: string) => Promise<Blob>;
 /** One repository in an OCI registry, or in the mirror that stands in for it. */
 export class Repository {
   readonly host: string;
+  /** Or the digest. */
   readonly tag: string;
   readonly #http: Http;
   readonly #base: URL;
   readonly #name: string;
   readonly #credentials: RegistryCredentials | undefined;
+  readonly #layers = new Map<string, Blob>();
   #authorization: string | undefined;
 
-  /** `reference` is written in full: host/name:tag. */
+  /** `reference` is written in full: host/name:tag or host/name@digest. */
   constructor(http: Http, reference: string, access: Pick<ReleaseRequest, 'mirrors' | 'registryCredentials'>) {
-    const [, host, name, tag] = /^([^/]+)\/(.+):([\w.-]+)$/.exec(reference) ?? [];
+    const [, host, name, tag] = /^([^/]+)\/([^:@]+)[:@]([\w.-]+|sha256:[0-9a-f]{64})$/.exec(reference) ?? [];
     if (!host || !name || !tag) throw new Error(`${reference} is not a full image reference.`);
-    const mirror = access.mirrors?.registries?.[host];
+    const mirror = access.mirrors?.registries?.[host] ?? access.mirrors?.registries?.['*'];
     const server = new URL(mirror ?? `https://${host === 'docker.io' ? 'registry-1.docker.io' : host}`);
     const prefix = server.pathname.replace(/^\/v2(?=\/|$)/, '').split('/');
     const inUrl = { username: decodeURIComponent(server.username), password: decodeURIComponent(server.password) };
@@ -54,8 +60,17 @@ export class Repository {
       access.registryCredentials?.[mirror ? server.host : host] ?? (inUrl.username ? inUrl : undefined);
   }
 
-  /** Sends a request below the repository's path, and logs in when the registry asks for that. */
+  /** The name under which the server knows it. */
+  get location(): string {
+    return `${this.host}/${this.#name}`;
+  }
+
   async send(path: string, call: Call = {}): Promise<Response> {
+    return expectSuccess(await this.ask(path, call));
+  }
+
+  /** Sends a request below the repository's path, and logs in when the registry asks for that. */
+  async ask(path: string, call: Call = {}): Promise<Response> {
     const url = new URL(path, this.#base);
     const attempt = (): Promise<Response> => {
       const authorization = url.origin === this.#base.origin && this.#authorization;
@@ -63,10 +78,10 @@ export class Repository {
     };
     const response = await attempt();
     // A challenge from the place that a redirect led to is not the registry's.
-    if (response.status !== 401 || response.url.origin !== this.#base.origin) return expectSuccess(response);
+    if (response.status !== 401 || response.url.origin !== this.#base.origin) return response;
     await response.discard();
     this.#authorization = await this.#answer(response.header('www-authenticate') ?? '');
-    return expectSuccess(await attempt());
+    return attempt();
   }
 
   /** Throws unless the tag can be pulled. Docker Hub does not count this against its limit on pulls. */
@@ -86,6 +101,8 @@ export class Repository {
 
     let body = await this.#document('manifests', this.tag);
     const platforms = parse(Index, body);
+    const pinned = platforms &&
+      this.tag.startsWith('sha256:') && { mediaType: platforms.mediaType ?? index, blob: blobOfBytes(body) };
     if (platforms) {
       const chosen = platforms.manifests.find(({ platform }) => wanted(platform));
       if (!chosen) throw absent();
@@ -97,10 +114,33 @@ export class Repository {
     if (!wanted(parse(Platform, config))) throw absent();
 
     const layers: Blob[] = [];
-    for (const { digest } of image.layers) {
-      layers.push(await this.#http.retrying(async () => keep(await this.send(`blobs/${digest}`), hexOf(digest))));
-    }
-    return { mediaType: image.mediaType ?? manifest, manifest: blobOfBytes(body), config: blobOfBytes(config), layers };
+    for (const { digest } of image.layers) layers.push(await this.#layer(digest, keep));
+    return {
+      mediaType: image.mediaType ?? manifest,
+      manifest: blobOfBytes(body),
+      config: blobOfBytes(config),
+      layers,
+      ...(pinned && { index: pinned }),
+    };
+  }
+
+  /** Every manifest and blob of every platform. */
+  async pullAll(keep: Keep, reference: string = this.tag): Promise<Blob[]> {
+    const body = await this.#document('manifests', reference);
+    const children = childrenOf(body);
+    if (!children) throw unexpectedAnswer(new URL(`manifests/${reference}`, this.#base), 'is not an image manifest');
+    const all = [blobOfBytes(body)];
+    for (const { digest } of children.manifests) all.push(...(await this.pullAll(keep, digest)));
+    for (const { digest } of children.blobs) all.push(await this.#layer(digest, keep));
+    return all;
+  }
+
+  async #layer(digest: string, keep: Keep): Promise<Blob> {
+    const blob =
+      this.#layers.get(digest) ??
+      (await this.#http.retrying(async () => keep(await this.send(`blobs/${digest}`), hexOf(digest))));
+    this.#layers.set(digest, blob);
+    return blob;
   }
 
   #document(kind: 'manifests' | 'blobs', tagOrDigest: string): Promise<Buffer> {
@@ -122,7 +162,7 @@ export class Repository {
       throw unexpectedAnswer(this.#base, 'names an insecure or invalid address for logging in');
     }
     if (service) url.searchParams.set('service', service);
-    url.searchParams.set('scope', scope);
+    for (const each of scope.split(' ')) url.searchParams.append('scope', each);
     const answer = parse(
       Token,
       await smallBody(await this.#http.get(url, basic ? { headers: { authorization: basic } } : {})),

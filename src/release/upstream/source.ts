@@ -14,8 +14,8 @@ import { Repository } from './registry.ts';
 
 /** Downloads whatever the cache lacks of an `upstream` release. */
 export function buildRelease(build: Build, entries: Entries): Promise<void> {
-  const { ca, proxy, nodeBase, kubeVip } = build.request;
-  return Http.use({ env: build.env, signal: build.signal, ca, proxy }, async (http) => {
+  const { nodeBase, kubeVip } = build.request;
+  return Http.use({ ...build.request, env: build.env, signal: build.signal }, async (http) => {
     const fetcher = new Fetcher(build, http);
     const base = async (): Promise<{ kind: 'image'; image: Image }> => ({
       kind: 'image',

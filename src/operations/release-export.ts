@@ -1,0 +1,77 @@
+import { refuseOnErrors } from '../model/error.ts';
+import { checkDestination, listingOf, writeArchive } from '../release/archive/export.ts';
+import { pullImages } from '../release/archive/pull.ts';
+import { describeRelease, checkRelease, ensureRelease, hostArchitecture, preferCached } from '../release/index.ts';
+import { PACKAGES_REPOSITORY } from '../release/catalog.ts';
+import { requireReference } from '../release/oci/reference.ts';
+import type { Architecture, ReleaseSource } from '../release/release.ts';
+import { attachFiles } from '../spec/attachments.ts';
+import { providerName } from '../spec/groups.ts';
+import { defaultCluster, type LoadedSpec } from '../spec/load.ts';
+import type { Context } from './context.ts';
+import { asStep } from './plan.ts';
+import { releaseRequest } from './release-request.ts';
+
+export interface ExportRequest {
+  readonly to: string;
+  readonly version?: string | undefined;
+  readonly source?: ReleaseSource | undefined;
+  readonly architectures?: readonly Architecture[] | undefined;
+  /** Besides those of the spec's add-ons. */
+  readonly images?: readonly string[] | undefined;
+  readonly spec?: LoadedSpec | undefined;
+}
+
+export interface Exported {
+  readonly file: string;
+  readonly size: number;
+  readonly source: ReleaseSource;
+  readonly version: string;
+  readonly architectures: readonly Architecture[];
+  /** Besides the release's own. */
+  readonly images: readonly string[];
+}
+
+/** Writes one file with all that `apply` would otherwise fetch. */
+export async function releaseExport(context: Context, wanted: ExportRequest): Promise<Exported> {
+  const { to: file, spec } = wanted;
+  const named = (wanted.images ?? []).map(requireReference);
+  await checkDestination(file);
+  const { cluster, attachments } = spec
+    ? await attachFiles(spec)
+    : { cluster: defaultCluster('release'), attachments: {} };
+  const { source, version } = await preferCached(context, {
+    source: wanted.source ?? cluster.spec.release.source,
+    version: wanted.version ?? cluster.spec.kubernetes.version,
+    local: providerName(cluster.spec) === 'local',
+  });
+  const architectures = [...new Set(wanted.architectures?.length ? wanted.architectures : [hostArchitecture()])];
+  const record = { cluster, attachments, version, releaseSource: source };
+  // Without a spec, nobody knows yet whether the cluster will have a floating address.
+  const requests = architectures.map((name) => ({ ...releaseRequest(record, name), ...(!spec && { kubeVip: true }) }));
+  const message = `Exporting Kubernetes ${version} for ${architectures.join(' and ')} from the ${source} source.`;
+  context.emit({ type: 'note', message });
+  refuseOnErrors((await Promise.all(requests.map((request) => checkRelease(context, request, context.signal)))).flat());
+
+  const step = {
+    id: 'export',
+    title: 'exporting',
+    subject: { kind: 'Release', name: version },
+    timeoutMs: 6 * 3_600_000,
+  };
+  return asStep(context, step, async (task) => {
+    const addons = { images: [] as string[], downloads: [] as string[] };
+    const own = new Set(Object.values(describeRelease(source, version).references));
+    const all = [...addons.images.map(requireReference), ...named];
+    const references = [...new Map(all.map((reference) => [reference.canonical, reference])).values()].filter(
+      ({ host, canonical }) => host !== PACKAGES_REPOSITORY && !own.has(canonical),
+    );
+    for (const request of requests) await pullImages(context, request, references, task);
+    for (const request of requests) await ensureRelease(context, request, task);
+    const images = references.map(({ canonical }) => canonical).sort();
+    const { nodeBase = false, kubeVip } = requests[0] ?? {};
+    const selection = { source, version, architectures, nodeBase, kubeVip, images, downloads: addons.downloads };
+    const size = await writeArchive(file, await listingOf(context, selection), task);
+    return { file, size, source, version, architectures, images };
+  });
+}
