@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { constants } from 'node:os';
 import type { Duplex } from 'node:stream';
 import type { ClientChannel, PseudoTtyOptions } from 'ssh2';
@@ -158,6 +159,8 @@ export class SshHost implements Host {
 
   async #connected<T>(signal: AbortSignal, use: (connection: Connection, hop: Hop) => Promise<T>): Promise<T> {
     let place = this.#access.address;
+    // One signal may cover any number of commands, which Node would report as a leak.
+    setMaxListeners(0, signal);
     try {
       signal.throwIfAborted();
       const hop = await this.#access.route();
