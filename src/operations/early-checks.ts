@@ -80,6 +80,8 @@ export async function earlyChecks(
   const { record } = session;
   const files = (): string[] => Object.values(record.attachments).map((text) => Buffer.from(text, 'base64').toString());
   const found = await Promise.all([checkCredentials(session, seen, steps), checkFreshHosts(session, seen, task)]);
+  const known = new Set(seen.inventory.machines.map(({ name, problem }) => `${problem?.code} ${name}`));
+  const news = found.flat().filter(({ code, subject }) => !known.has(`${code} ${subject.name}`));
   // On a cluster that exists, a controller may have been installed by other means.
-  return [...(record.phase === 'creating' ? cloudController(record.cluster.spec, files) : []), ...found.flat()];
+  return [...(record.phase === 'creating' ? cloudController(record.cluster.spec, files) : []), ...news];
 }

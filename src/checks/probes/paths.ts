@@ -1,5 +1,5 @@
 import { runsEtcd } from '../../node/system/needs.ts';
-import { primaryAddress, type Site, type Surveyed } from '../site.ts';
+import { ownAddresses, primaryAddress, type Site, type Surveyed } from '../site.ts';
 
 export interface Path {
   readonly from: Surveyed;
@@ -12,6 +12,8 @@ export interface TcpPath extends Path {
 
 const worthTrying = ({ from, to }: Path): boolean =>
   (from.fresh || to.fresh) &&
+  // The provider reports a host that lacks its node address.
+  ownAddresses(to).includes(primaryAddress(to)) &&
   from.survey.instance !== to.survey.instance &&
   primaryAddress(from) !== primaryAddress(to);
 

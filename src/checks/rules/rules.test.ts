@@ -181,6 +181,7 @@ test('probes grow with the number of workers, not with its square, and spare pai
     machines: Array.from({ length: 103 }, (_, index) => ({
       ...(index < 3 ? server : worker),
       addresses: [`192.0.2.${index + 1}`],
+      facts: { ...worker.facts, addresses: [{ interface: 'eth0', cidr: `192.0.2.${index + 1}/24` }] },
       survey: { ...worker.survey, instance: String(index) },
       fresh: fresh(index),
     })),
