@@ -12,6 +12,7 @@ import { hazards } from './hazards.ts';
 import { observe, type Observation } from './observe.ts';
 import { planSteps } from './planner.ts';
 import { proofTarget } from './proof.ts';
+import { withImageSteps } from './release-images.ts';
 import { releaseRequest } from './release-request.ts';
 import { Session } from './session.ts';
 import { workOn } from './steps/work.ts';
@@ -66,7 +67,7 @@ export function checkAndPlan(session: Session, isStored: boolean, request?: Requ
     const addons = await prepareAddons(session, given, () => proofTarget(session), signal);
     return {
       findings: [...dangers, ...seen.problems, ...findings, ...early, ...release, ...addons.findings],
-      steps: dangers.length > 0 ? [] : [...steps, ...addons.steps],
+      steps: dangers.length > 0 ? [] : await withImageSteps(session, [...steps, ...addons.steps]),
     };
   });
 }

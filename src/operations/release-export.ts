@@ -1,4 +1,5 @@
 import { refuseOnErrors } from '../model/error.ts';
+import type { Finding } from '../model/finding.ts';
 import { checkDestination, listingOf, writeArchive } from '../release/archive/export.ts';
 import { pullImages } from '../release/archive/pull.ts';
 import { describeRelease, checkRelease, ensureRelease, hostArchitecture, preferCached } from '../release/index.ts';
@@ -10,6 +11,7 @@ import { providerName } from '../spec/groups.ts';
 import { defaultCluster, type LoadedSpec } from '../spec/load.ts';
 import type { Context } from './context.ts';
 import { asStep } from './plan.ts';
+import { addonNeeds } from './release-addons.ts';
 import { releaseRequest } from './release-request.ts';
 
 export interface ExportRequest {
@@ -30,6 +32,7 @@ export interface Exported {
   readonly architectures: readonly Architecture[];
   /** Besides the release's own. */
   readonly images: readonly string[];
+  readonly warnings: readonly Finding[];
 }
 
 /** Writes one file with all that `apply` would otherwise fetch. */
@@ -60,7 +63,9 @@ export async function releaseExport(context: Context, wanted: ExportRequest): Pr
     timeoutMs: 6 * 3_600_000,
   };
   return asStep(context, step, async (task) => {
-    const addons = { images: [] as string[], downloads: [] as string[] };
+    const addons = spec
+      ? await addonNeeds(context, spec, { version, releaseSource: source }, task)
+      : { images: [], downloads: [], warnings: [] };
     const own = new Set(Object.values(describeRelease(source, version).references));
     const all = [...addons.images.map(requireReference), ...named];
     const references = [...new Map(all.map((reference) => [reference.canonical, reference])).values()].filter(
@@ -72,6 +77,6 @@ export async function releaseExport(context: Context, wanted: ExportRequest): Pr
     const { nodeBase = false, kubeVip } = requests[0] ?? {};
     const selection = { source, version, architectures, nodeBase, kubeVip, images, downloads: addons.downloads };
     const size = await writeArchive(file, await listingOf(context, selection), task);
-    return { file, size, source, version, architectures, images };
+    return { file, size, source, version, architectures, images, warnings: addons.warnings };
   });
 }

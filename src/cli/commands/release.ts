@@ -53,6 +53,7 @@ export async function exportArchive(
   const done = await session.operate({ doing: 'exporting the release', timeout: options.timeout }, (context) =>
     releaseExport(context, { to, version, source, architectures, images, spec }),
   );
+  session.warn(done.warnings);
   session.result(done, () =>
     [
       `Wrote ${printable(to)} (${Math.round(done.size / 2 ** 20)} MiB) with ${described(done)}${done.images.length > 0 ? ' and:' : '.'}`,

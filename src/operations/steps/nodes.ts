@@ -14,6 +14,7 @@ import { machineSubject } from '../../model/finding.ts';
 import { imagesFor } from '../../node/install.ts';
 import { prepareNode } from '../../node/prepare.ts';
 import type { MachineRecord } from '../../state/record.ts';
+import { addonImages } from '../release-images.ts';
 import { groupOf } from '../roster.ts';
 import type { Session } from '../session.ts';
 import { preparedStamp } from '../stamps.ts';
@@ -24,7 +25,8 @@ const LOOK_EVERY_MS = 5000;
 export async function prepare(session: Session, machine: MachineRecord, task: Task): Promise<void> {
   const settings = await session.settings(machine, task);
   const holder = machine.role === 'control-plane' ? holderOf(settings.spec, settings.release) : undefined;
-  const images = [...imagesFor(machine.role, settings.release), ...(holder ? [holder.image] : [])];
+  const imported = machine.role === 'etcd' ? [] : await addonImages(session, settings.release.architecture);
+  const images = [...imagesFor(machine.role, settings.release), ...imported, ...(holder ? [holder.image] : [])];
   await prepareNode(session.host(machine), settings, { images, stamp: preparedStamp(session.record, machine) }, task);
 }
 

@@ -30,6 +30,11 @@ const SECRETS = {
   PROXY_PASSWORD: PROXY_LOGIN.password,
 };
 
+const NAMED_ADDON = { name: 'metrics-server', version: '0.8.1' };
+const NAMED_FILE = 'kubernetes-sigs-metrics-server-releases-download-v0.8.1-components.yaml';
+const pod = (name: string, image: string) =>
+  JSON.stringify({ apiVersion: 'v1', kind: 'Pod', metadata: { name }, spec: { containers: [{ name, image }] } });
+
 const [outside, inside] = [new Cli(SECRETS), new Cli(SECRETS)];
 for (const cli of [outside, inside]) cli.env.SLIPWAY_CACHE = join(cli.directory, 'cache');
 const imported = { cacheDirectory: join(inside.directory, 'cache'), env: {} };
@@ -135,13 +140,18 @@ test('a proxy that wants a login is named, and a range in noProxy goes round it'
   expect(direct.json.error.code).toBe('DOWNLOAD_NOT_FOUND');
 });
 
-test('the release and images by tag and by digest are exported through a proxy and a TLS mirror', async () => {
+test('the release and add-ons with images by tag and by digest are exported through a proxy and a TLS mirror', async () => {
   proxy.tunnels.length = 0;
+  // The named add-on is in the download cache, as after an earlier `plan`.
+  await mkdir(join(outside.directory, 'cache/addons'));
+  await writeFile(join(outside.directory, 'cache/addons', NAMED_FILE), pod('metrics', 'web:1'));
+  await writeFile(join(outside.directory, 'own.yaml'), pod('own', `quay.example/team/pinned:2@${digest}`));
   const spec = {
+    addons: [NAMED_ADDON, { name: 'own', manifest: './own.yaml' }],
     registry: { mirrors: [mirrorAt(origin, '*')] },
     proxy: { https: proxy.url, username: { env: 'PROXY_USER' }, password: { env: 'PROXY_PASSWORD' } },
   };
-  const { json, stderr } = await exportWith(spec, '--image=web:1', `--image=quay.example/team/pinned:2@${digest}`);
+  const { json, stderr } = await exportWith(spec);
   expect(json, stderr).toMatchObject({
     source: 'packages',
     images: ['docker.io/library/web:1', `quay.example/team/pinned@${digest}`],
@@ -157,10 +167,14 @@ test('an import into an empty cache gives the same release, which becomes the de
   expect(release?.id).toBe((await findRelease({ cacheDirectory: CACHE, env: {} }, RELEASE))!.id);
   expect(execFileSync(release!.tools.kubectl.path, ['version', '--client']).toString()).toContain('v1.34.3');
   const again = join(inside.directory, 'again.tar');
-  const ssh = await specFile(inside, { provider: { ssh: {} }, controlPlane: { hosts: [ADDRESS] } });
-  const { json } = await inside.ok('release', 'export', '-f', ssh, '--image=web:1', '--to', again, '-o', 'json');
+  const ssh = await specFile(inside, {
+    provider: { ssh: {} },
+    controlPlane: { hosts: [ADDRESS] },
+    addons: [NAMED_ADDON],
+  });
+  const { json } = await inside.ok('release', 'export', '-f', ssh, '--to', again, '-o', 'json');
   await rm(again);
-  expect(json).toMatchObject({ source: 'packages', version: '1.34.3' });
+  expect(json).toMatchObject({ source: 'packages', version: '1.34.3', images: ['docker.io/library/web:1'] });
 });
 
 test("the release's containerd stores the images under the kubelet's names", async () => {
