@@ -179,7 +179,9 @@ if ! has containerd; then
 elif ! $our_runtime && wrote /etc/containerd/config.toml; then
   release_host_runtime
 fi
-try rmdir /opt/cni/bin /opt/cni /opt/slipway /etc/cni/net.d /etc/cni /etc/containerd/certs.d /etc/containerd
+try rmdir /opt/cni/bin /opt/cni /opt/slipway /etc/containerd/certs.d
+# A running containerd watches its CNI folder, and would not notice a new one.
+has containerd || try rmdir /etc/cni/net.d /etc/cni /etc/containerd
 try find /usr/libexec/kubernetes -depth -type d -empty -delete
 
 # The list goes before the originals: with them gone, it would name the host's own files for removal.

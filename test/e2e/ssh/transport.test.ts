@@ -551,7 +551,7 @@ describe('resetting a host', () => {
     // Makes the containerd that was just installed the host's own.
     await bed.on(
       'b',
-      `sed -i -E '\\#^/usr/local/bin/(containerd|ctr|runc)|^/opt/slipway|/containerd.service$#d' /etc/slipway/written
+      `sed -i -E '\\#^/usr/local/s?bin/(containerd|ctr|runc)|^/opt/slipway|/containerd.service$#d' /etc/slipway/written
       mkdir -p /etc/slipway/originals/etc/containerd; echo 'version = 2 # theirs' >/etc/slipway/originals/etc/containerd/config.toml
       image=$(ctr -n k8s.io images list -q | grep pause); ctr -n k8s.io images export - $image | ctr -n theirs images import -
       ctr -n theirs run --detach --cgroup '' $image guest`,
@@ -560,12 +560,6 @@ describe('resetting a host', () => {
     expect(
       await bed.on('b', 'cat /etc/containerd/config.toml; ctr -n k8s.io containers list -q; pgrep -c containerd-shim'),
     ).toBe('version = 2 # theirs\n1\n');
-    await expect
-      .poll(
-        () =>
-          bed.on('b', 'ctr -n theirs tasks list; journalctl -u containerd -n 30 -o cat | grep -v level=info || true'),
-        PATIENT,
-      )
-      .toMatch(/guest.*RUNNING/);
+    expect(await bed.on('b', 'ctr -n theirs tasks list')).toMatch(/guest.*RUNNING/);
   });
 });
