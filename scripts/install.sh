@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what a fresh clone lacks, and builds. `install.sh run` is enough to make clusters; `install.sh test` adds the
-# test bed's programs. As root it uses apt; otherwise it prints the line to run.
+# test bed's programs, and `install.sh vm` QEMU. As root it uses apt; otherwise it prints the line to run.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -13,6 +13,7 @@ if [ "$(uname)" = Linux ]; then
     need iptables iptables
   fi
   need ps procps
+  if [ "$1" = vm ]; then need qemu-system-x86_64 qemu-system-x86; fi
   if command -v micromamba >/dev/null 2>&1; then need mmdebstrap mmdebstrap; fi
   if [ "$1" = test ]; then
     need ip iproute2
@@ -20,6 +21,7 @@ if [ "$(uname)" = Linux ]; then
     need openssl openssl
     need ssh-keygen openssh-client
     need docker-registry docker-registry
+    need tinyproxy tinyproxy-bin
     need gpg gpg
     need gpg-agent gpg-agent
   fi

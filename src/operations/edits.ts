@@ -14,7 +14,7 @@ export const contentFingerprint = (value: unknown, attachments: Readonly<Record<
   fingerprint(
     JSON.parse(
       JSON.stringify([value], (_key, item: unknown) =>
-        typeof item === 'string' && Object.hasOwn(attachments, item) ? [item, attachments[item]] : item,
+        typeof item === 'string' && Object.hasOwn(attachments, item) ? `${item}\n${attachments[item]}` : item,
       ),
     ),
   );

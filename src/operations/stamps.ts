@@ -7,8 +7,8 @@ import { groupOf } from './roster.ts';
 
 export function preparedStamp(record: ClusterRecord, machine: MachineRecord): string {
   const { kubernetes, proxy, registry } = record.cluster.spec;
-  const { files, commands, kubelet } = groupOf(record, machine);
-  const parts = [record.version, kubernetes.kubelet, kubelet, files, commands.before, proxy, registry];
+  const { os, files, commands, kubelet } = groupOf(record, machine);
+  const parts = [record.version, kubernetes.kubelet, os, kubelet, files, commands.before, proxy, registry];
   return contentFingerprint(parts, record.attachments);
 }
 

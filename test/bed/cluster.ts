@@ -87,6 +87,11 @@ export class TestCluster {
   async dispose(): Promise<void> {
     const { items } = (await this.cli.ok('list', '-o', 'json')).json;
     for (const { name } of items) await this.cli.ok('delete', name, '--yes');
+    this.forget();
+  }
+
+  /** Removes the test's files, for a cluster whose machines are gone. */
+  forget(): void {
     rmSync(this.cli.directory, { recursive: true, force: true });
   }
 }

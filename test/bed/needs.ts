@@ -9,10 +9,21 @@ const previous = release('1.33.4');
 const oldest = release('1.29.4');
 const mirrors = async () => (await import('./mirrors.ts')).prepareMirrors(CACHE);
 
+const hosts = async () => (await import('./hosts.ts')).prepareHostImage();
+const vm = async () => {
+  execFileSync('sh', ['scripts/install.sh', 'vm'], { stdio: 'inherit' });
+  await (await import('./vm.ts')).prepareVm();
+};
+
 const EXTRA: Record<string, (() => unknown)[]> = {
   'local/versions': [previous, oldest],
   'local/upstream': [mirrors],
+  'ssh/system': [vm],
 };
 
 /** What a test file needs from the package registries, which it cannot reach itself. All of it is cached. */
-export const needsOf = (name: string): (() => unknown)[] => [newest, ...(EXTRA[name] ?? [])];
+export const needsOf = (name: string): (() => unknown)[] => [
+  newest,
+  ...(name.startsWith('ssh/') ? [hosts] : []),
+  ...(EXTRA[name] ?? []),
+];

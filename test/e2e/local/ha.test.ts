@@ -62,6 +62,9 @@ describe('examples/local-ha.yaml', () => {
     // Two cores carry five nodes.
     podman('stop', '-t', '0', cluster.machine('general-2'));
     await startSpareNode(cluster, spare);
+    // kubeadm carries only the PKI over. The key that encrypts Secrets, and the audit policy, are the user's to copy.
+    const settings = await cluster.on('cp-2', 'tar -C /etc/kubernetes -c api-server | base64 -w0');
+    podman('exec', spare, 'sh', '-c', `echo ${settings} | base64 -d | tar -C /etc/kubernetes -x`);
     const key = (await cluster.on('cp-2', 'kubeadm init phase upload-certs --upload-certs 2>/dev/null'))
       .split('\n')
       .at(-1);
