@@ -9,6 +9,7 @@ const previous = release('1.33.4');
 const oldest = release('1.29.4');
 const mirrors = async () => (await import('./mirrors.ts')).prepareMirrors(CACHE);
 
+const docker = async () => (await import('./docker.ts')).prepareDocker();
 const hosts = async () => (await import('./hosts.ts')).prepareHostImage();
 const vm = async () => {
   execFileSync('sh', ['scripts/install.sh', 'vm'], { stdio: 'inherit' });
@@ -17,6 +18,7 @@ const vm = async () => {
 
 const EXTRA: Record<string, (() => unknown)[]> = {
   'local/versions': [previous, oldest],
+  'local/docker': [docker],
   'local/upstream': [mirrors],
   'ssh/system': [vm],
 };
