@@ -15,6 +15,7 @@ import type { Reference } from './stored.ts';
 import { podSpecPath } from './workloads.ts';
 
 export const FIELD_MANAGER = 'slipway';
+export const MANAGED = 'slipway.dev/managed';
 /** How long an operator, or an add-on beside this one, gets to add a kind or a namespace once all else is ready. */
 const ARRIVAL_MS = 15_000;
 export const WEBHOOK_DOWN = /failed calling webhook|conversion webhook for .* failed/;
@@ -71,7 +72,8 @@ class Applier {
   async run(objects: readonly KubeObject[]): Promise<void> {
     const { signal } = this.#task;
     const { foundations, support, workloads, hooks, hooked, podsBeforeHooks } = stagesOf(objects);
-    await this.#apply([...foundations, ...(await this.#ownNamespace(foundations))]);
+    await this.#ensureNamespace(foundations);
+    await this.#apply(foundations);
     let unestablished = this.#accepted(foundations.filter(isDefinition));
     await waitUntil(this.#task, async () => {
       const seen = await this.#watcher.look(unestablished, signal);
@@ -115,16 +117,17 @@ class Applier {
     return names.length > 0 ? `its webhooks are held back until ${few(names)} has a pod` : undefined;
   }
 
-  /** The add-on's namespace, if nobody has made it. It is never pruned. */
-  async #ownNamespace(foundations: readonly KubeObject[]): Promise<KubeObject[]> {
-    const name = this.#namespace;
-    if (foundations.some(({ kind, metadata }) => kind === 'Namespace' && metadata.name === name)) return [];
-    const exists = await this.#api.find(`/api/v1/namespaces/${name}`, this.#task.signal).catch((error: unknown) => {
+  /** Created rather than applied, which would strip the labels of another add-on's copy. It is never pruned. */
+  async #ensureNamespace(foundations: readonly KubeObject[]): Promise<void> {
+    const [name, { signal }] = [this.#namespace, this.#task];
+    if (foundations.some(({ kind, metadata }) => kind === 'Namespace' && metadata.name === name)) return;
+    try {
+      if (await this.#api.find(`/api/v1/namespaces/${name}`, signal)) return;
+      await this.#api.create('/api/v1/namespaces', { metadata: { name } }, signal);
+    } catch (error) {
       // Someone who may work in one namespace often may not read it.
-      if (statusOf(error) === 403) return true;
-      throw error;
-    });
-    return exists ? [] : [{ apiVersion: 'v1', kind: 'Namespace', metadata: { name } }];
+      if (statusOf(error) !== 403 && statusOf(error) !== 409) throw error;
+    }
   }
 
   async #apply(objects: readonly KubeObject[]): Promise<void> {
@@ -146,11 +149,13 @@ class Applier {
   async #send(object: KubeObject): Promise<void> {
     const { signal } = this.#task;
     const path = await this.#api.pathOf(object, signal, this.#namespace);
+    // The API notes no manager for an object that has only a name, and pruning goes by that note.
+    const annotations = { ...object.metadata.annotations, [MANAGED]: 'true' };
     const query = { fieldManager: FIELD_MANAGER, force: 'true', fieldValidation: 'Strict' };
     const request = {
       method: 'PATCH',
       path: withQuery(path, query),
-      body: object,
+      body: { ...object, metadata: { ...object.metadata, annotations } },
       contentType: 'application/apply-patch+yaml',
     };
     const send = (): Promise<string> => this.#http.text(request, signal);

@@ -5,7 +5,7 @@ import { type KubeClient, withQuery } from '../kube/client.ts';
 import { withKubeconfig } from '../kube/forward.ts';
 import type { Named } from '../kube/objects.ts';
 import { SlipwayError } from '../model/error.ts';
-import { WEBHOOK_DOWN } from './apply.ts';
+import { MANAGED, WEBHOOK_DOWN } from './apply.ts';
 import type { AddonCluster } from './cluster.ts';
 import { parseManifests } from './manifests.ts';
 import { withEndpoint } from './networks.ts';
@@ -13,7 +13,6 @@ import { addonSubject, referenceTo } from './objects.ts';
 import type { Reference, StoredChart } from './stored.ts';
 import { complaintOf, inScratch } from './tools.ts';
 
-const OURS = 'slipway.dev/managed';
 const PASSING =
   /connection refused|connection reset|: EOF|i\/o timeout|unable to handle the request|etcdserver: |is being terminated/;
 
@@ -71,7 +70,7 @@ export class HelmRelease {
     const [latest] = await this.#revisions();
     const state = stateOf(latest) ?? '';
     if (!latest || !/^(pending-|uninstalling)/.test(state)) return;
-    if (latest.metadata.labels?.[OURS] !== 'true') {
+    if (latest.metadata.labels?.[MANAGED] !== 'true') {
       throw new SlipwayError(`The Helm release ${namespace}/${name} is ${state}, and not by Slipway's doing.`, {
         code: 'ADDON_RELEASE_BUSY',
         subject: addonSubject(name),
@@ -120,7 +119,7 @@ export class HelmRelease {
 
   #upgrading(chart: string): string[] {
     // The step's own deadline is the one that counts.
-    return ['upgrade', this.#release.name, chart, '--reset-values', `--labels=${OURS}=true`, '--timeout=168h'];
+    return ['upgrade', this.#release.name, chart, '--reset-values', `--labels=${MANAGED}=true`, '--timeout=168h'];
   }
 
   #revisions(): Promise<Named[]> {

@@ -54,6 +54,7 @@ export function validateAddons(
       ...imageFlaws(object, addon),
       ...selectorFlaws(object),
       ...textFlaws(object),
+      ...nameFlaws(object),
     ];
     const key = keyOf(referenceTo(object, addon.namespace));
     const first = owners.get(key);
@@ -186,4 +187,11 @@ function* textFlaws(object: KubeObject): Generator<Flaw> {
     const says = `has something other than text in ${quoted(path.slice(-4).join('.'))}`;
     yield { code: 'ADDON_OBJECT_INVALID', path, says, fix: 'Put the value in quotes.' };
   }
+}
+
+/** Each kind has its own rule, but only those of access control take any text. */
+function* nameFlaws({ apiVersion, metadata }: KubeObject): Generator<Flaw> {
+  if (apiVersion.startsWith('rbac.authorization.k8s.io/') || /^[\w.:-]+$/.test(metadata.name)) return;
+  const fix = 'Use lower-case letters from a to z, digits, "-" and ".".';
+  yield { code: 'ADDON_OBJECT_INVALID', path: ['metadata', 'name'], says: 'has a name that Kubernetes refuses', fix };
 }
