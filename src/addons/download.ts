@@ -1,5 +1,5 @@
 import { mkdir } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { sha256Of } from '../release/cache.ts';
 import { ignoring, readIfPresent, writeAtomically } from '../util/files.ts';
 import type { Environment } from '../util/process.ts';
@@ -39,16 +39,18 @@ export interface Published {
   keep(): Promise<void>;
 }
 
+export const cachedPath = (cacheDirectory: string, path: string): string =>
+  join(cacheDirectory, 'addons', path.replace(/[^\w.]+/g, '-'));
+
 /** A file of one version of a project on GitHub, from the cache if it is there. */
 export async function published(path: string, sha256: string | undefined, downloads: Downloads): Promise<Published> {
-  const folder = join(downloads.cacheDirectory, 'addons');
-  const file = join(folder, path.replace(/[^\w.]+/g, '-'));
+  const file = cachedPath(downloads.cacheDirectory, path);
   const cached = await readIfPresent(file);
   if (cached && (!sha256 || sha256Of(cached) === sha256)) return { bytes: cached, keep: async () => undefined };
   const site = (downloads.githubMirror ?? 'https://github.com').replace(/\/+$/, '');
   const bytes = await download(new URL(`${site}/${path}`), downloads, sha256);
   const keep = (): Promise<void> =>
-    mkdir(folder, { recursive: true })
+    mkdir(dirname(file), { recursive: true })
       .then(() => writeAtomically(file, bytes, { mode: 0o644 }))
       .catch(ignoring('EACCES', 'EROFS'));
   return { bytes, keep };

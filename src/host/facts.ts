@@ -5,7 +5,7 @@ import { quote } from './quote.ts';
 import { parseReport, runScript } from './script.ts';
 
 /** Small notes that Slipway leaves on a machine: whose it is, and which settings a finished stage was given. */
-export type Stamp = 'cluster' | 'machine' | 'prepared' | 'configured' | 'before' | 'after';
+export type Stamp = 'cluster' | 'machine' | 'generation' | 'prepared' | 'configured' | 'before' | 'after';
 
 export interface HostFacts {
   readonly hostname: string;

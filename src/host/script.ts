@@ -19,7 +19,7 @@ export interface Script {
 }
 
 /** The shell reads a function whole before it runs it, so a script that was cut off on its way does nothing. */
-function wrap({ text, lock, beforeLock = '' }: Script): string {
+export function wrapScript({ text, lock, beforeLock = '' }: Omit<Script, 'purpose'>): string {
   return [
     'main() {',
     'set -eu',
@@ -38,7 +38,7 @@ function wrap({ text, lock, beforeLock = '' }: Script): string {
 
 /** Runs a script as root, and leaves its exit code to the caller. */
 export const tryScript = (host: Host, script: Script, signal: AbortSignal): Promise<Output> =>
-  host.exec(['sh', '-s'], { signal, input: wrap(script) });
+  host.exec(['sh', '-s'], { signal, input: wrapScript(script) });
 
 /** Runs a script as root and returns what it printed. */
 export async function runScript(host: Host, script: Script, signal: AbortSignal): Promise<string> {

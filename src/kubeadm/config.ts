@@ -3,10 +3,12 @@ import { HOME, type HostFile } from '../host/files.ts';
 import { CRI_SOCKET } from '../node/containerd.ts';
 import { hostKubeletSettings } from '../node/kubelet.ts';
 import type { NodeSettings } from '../node/settings.ts';
+import type { Release } from '../release/release.ts';
 import type { Group, Taint } from '../spec/schema.ts';
 import { minorOf } from '../spec/versions.ts';
 import { hostPort } from '../util/address.ts';
-import { apiServerFlags, apiServerVolumes, type Flags } from './api-server.ts';
+import { fingerprint } from '../util/fingerprint.ts';
+import { apiServerFiles, apiServerFlags, apiServerVolumes, type Flags } from './api-server.ts';
 
 export const KUBEADM_CONFIG = `${HOME}/kubeadm.yaml`;
 export const PATCHES = `${HOME}/patches`;
@@ -31,13 +33,19 @@ export function taintsOf({ spec, role, group }: Pick<NodeSettings, 'spec' | 'rol
   return group.taints ?? (role === 'control-plane' && hasWorkers ? [CONTROL_PLANE_TAINT] : []);
 }
 
-/** nftables mode is stable from Kubernetes 1.33, and needs Linux 5.13. */
-export function defaultProxyMode(version: string, kernels: readonly string[]): ProxyMode {
+/**
+ * nftables mode is stable from Kubernetes 1.33, and needs Linux 5.13. The `nft` in upstream's kube-proxy images is older
+ * than that of recent hosts and crashes on what theirs has written, so there iptables stays the default.
+ */
+export function defaultProxyMode(
+  { version, source }: Pick<Release, 'version' | 'source'>,
+  kernels: readonly string[],
+): ProxyMode {
   const recent = (kernel: string): boolean => {
     const [major = 0, minor = 0] = kernel.split('.').map((part) => Number.parseInt(part, 10));
     return major > 5 || (major === 5 && minor >= 13);
   };
-  return minorOf(version) >= 33 && kernels.every(recent) ? 'nftables' : 'iptables';
+  return source === 'packages' && minorOf(version) >= 33 && kernels.every(recent) ? 'nftables' : 'iptables';
 }
 
 const isV1beta4 = ({ release }: NodeSettings): boolean => minorOf(release.version) >= 31;
@@ -135,6 +143,8 @@ export function initFiles(node: NodeSettings, cluster: ClusterSettings): HostFil
     localAPIEndpoint: { advertiseAddress: node.addresses[0], bindPort: API_PORT },
     ...registration(node),
   };
+  // The API server reads its files once, so a change in them has to change its pod.
+  const restartOnChange = { metadata: { annotations: { 'slipway.dev/files': fingerprint(apiServerFiles(node, '')) } } };
   // Without this, an etcd that lost its data would come back as a new, empty cluster.
   const neverFound = [{ op: 'add', path: '/spec/containers/0/command/-', value: '--initial-cluster-state=existing' }];
   return [
@@ -144,6 +154,7 @@ export function initFiles(node: NodeSettings, cluster: ClusterSettings): HostFil
       kubeletConfiguration(node),
       proxyConfiguration(node, cluster),
     ]),
+    { path: `${PATCHES}/kube-apiserver+merge.json`, content: JSON.stringify(restartOnChange) },
     { path: `${PATCHES}/etcd+json.json`, content: JSON.stringify(neverFound) },
   ];
 }

@@ -8,6 +8,7 @@ import { KUBELET_CONFIG, standaloneKubeletConfig } from '../node/kubelet.ts';
 import { proxyEnvironment } from '../node/proxy.ts';
 import type { NodeSettings } from '../node/settings.ts';
 import type { KeyPair, Pki } from '../state/record.ts';
+import { networkOf } from '../util/cidr.ts';
 import { apiServerFiles } from './api-server.ts';
 import { type ClusterSettings, initFiles, initPhase, PKI } from './config.ts';
 import { DAY_MS, issueClientCertificate } from './pki.ts';
@@ -63,7 +64,11 @@ export async function configureControlPlane(host: Host, config: Configuration, s
       ]
     : pairFiles('etcd/ca', pki.etcdCa);
   // The OIDC issuer is the one thing outside the cluster that the control plane calls. kubeadm passes these on.
-  const proxy = node.spec.kubernetes.oidc ? await proxyEnvironment(node) : {};
+  const { oidc } = node.spec.kubernetes;
+  const proxied = oidc && !node.spec.proxy?.noProxy.includes(new URL(oidc.issuerUrl).hostname);
+  // With its own subnets exempt, it also reaches the kubelets of nodes that join there later.
+  const peers = [...node.peers, ...node.facts.addresses.map(({ cidr }) => networkOf(cidr))];
+  const proxy = proxied ? await proxyEnvironment({ ...node, peers }) : {};
   const exported = Object.entries(proxy).map(([name, value]) => `${name}=${quote(value)} `);
   const text = [
     FILE_FUNCTIONS,

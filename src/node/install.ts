@@ -4,7 +4,7 @@ import type { Task } from '../engine/step.ts';
 import { FILE_FUNCTIONS, HOME } from '../host/files.ts';
 import type { Host } from '../host/host.ts';
 import { quote, quoteAll } from '../host/quote.ts';
-import { HOST_PATH, parseReport, runScript, succeeded } from '../host/script.ts';
+import { HOST_PATH, parseReport, succeeded } from '../host/script.ts';
 import type { Role } from '../model/results.ts';
 import type { Image, ImageName, NodeFile, Release } from '../release/release.ts';
 import { mapLimit } from '../util/concurrency.ts';
@@ -64,16 +64,16 @@ export function missingImages(images: readonly Image[], report: string): Image[]
 }
 
 export async function importImages(host: Host, images: readonly Image[], task: Task): Promise<void> {
-  if (images.length === 0) return;
   await mapLimit(images, UPLOADS_AT_ONCE, async ({ path, reference }) => {
     task.progress(`importing ${reference}`);
     const command = ['env', `PATH=${HOST_PATH}`, 'ctr', '-n', 'k8s.io', 'images', 'import', '-'];
     const output = await host.exec(command, { signal: task.signal, input: createReadStream(path) });
     succeeded(host, { purpose: `import ${reference}` }, output);
   });
-  // A machine with no registry in reach could never get back an image that the kubelet collected.
-  const text = images
+}
+
+/** Shell lines that keep the kubelet from collecting images, which a machine with no registry could never get back. */
+export const pinImages = (images: readonly Image[]): string =>
+  images
     .map(({ reference }) => `ctr -n k8s.io images label ${quote(reference)} io.cri-containerd.pinned=pinned >/dev/null`)
     .join('\n');
-  await runScript(host, { purpose: 'pin its images', text }, task.signal);
-}

@@ -5,11 +5,21 @@ import type { Host } from '../host/host.ts';
 import { quote, quoteAll } from '../host/quote.ts';
 import { runScript } from '../host/script.ts';
 import type { Image } from '../release/release.ts';
+import { endpointType } from '../spec/schema.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import { containerdFiles } from './containerd.ts';
-import { importImages, missingFiles, missingImages, REPORT_IMAGES, reportFiles, uploadFiles } from './install.ts';
+import {
+  importImages,
+  missingFiles,
+  missingImages,
+  pinImages,
+  REPORT_IMAGES,
+  reportFiles,
+  uploadFiles,
+} from './install.ts';
 import { kubeletFiles } from './kubelet.ts';
 import { proxyEnvironment } from './proxy.ts';
+import { resetFile } from './reset.ts';
 import type { NodeSettings } from './settings.ts';
 import { systemLines } from './system/index.ts';
 
@@ -27,7 +37,7 @@ export async function prepareNode(
   const files = release.files.filter(({ part }) => !(part === 'runtime' && facts.ownContainerd));
   const held = await run('be claimed for the cluster', [
     claimLines(settings),
-    writeFiles(await userFiles(settings)),
+    writeFiles([...resetFiles(settings), ...(await userFiles(settings))]),
     reportFiles(files),
   ]);
   await runUserCommands(host, settings, 'before', task);
@@ -47,7 +57,12 @@ export async function prepareNode(
     REPORT_IMAGES,
   ]);
   await importImages(host, missingImages(images, started), task);
-  await run('record its progress', [writeStamp('prepared', stamp)]);
+  await run('record its progress', [pinImages(images), writeStamp('prepared', stamp)]);
+}
+
+function resetFiles({ clusterId, group, spec: { endpoint } }: NodeSettings): HostFile[] {
+  const floatingAddress = endpoint && endpointType(endpoint) === 'floating' ? endpoint.host : undefined;
+  return group.hosts ? [resetFile({ clusterId, floatingAddress })] : [];
 }
 
 /** The test and the stamp share a lock, so of two clusters that want one machine only one gets it. */

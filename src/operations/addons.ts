@@ -18,7 +18,7 @@ import type { LoadedSpec } from '../spec/load.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import type { Request } from './desired.ts';
 import type { Observation } from './observe.ts';
-import { releaseRequest } from './release-request.ts';
+import { releaseRequest, withProxy } from './release-request.ts';
 import { groupOf, nodesOf } from './roster.ts';
 import type { Session } from './session.ts';
 import { type AddonWork, planAddons } from './steps/addons.ts';
@@ -76,7 +76,9 @@ export async function wantedAddons(
   task: Task,
 ): Promise<Collection> {
   if (isStored && !file) return { renderings: record.addons.wanted.map(asRendering), findings: [] };
-  return render(context, record, file, record.addons.wanted, task);
+  // A credential that cannot be read is reported by the early checks, and only where it is needed.
+  const env = await withProxy(record.cluster.spec, context.env).catch(() => context.env);
+  return render({ ...context, env }, record, file, record.addons.wanted, task);
 }
 
 function checkOnNodes(

@@ -7,6 +7,7 @@ import type { Change, Proof } from '../model/results.ts';
 import { findRelease, hostArchitecture } from '../release/index.ts';
 import type { Context } from './context.ts';
 import { desiredRecord, nameFor, type Request } from './desired.ts';
+import { advanceGeneration } from './generation.ts';
 import { kubeconfigOf, serverOf } from './kubeconfig.ts';
 import { withLock } from './lookup.ts';
 import { changesOf, checkAndPlan } from './plan.ts';
@@ -58,7 +59,17 @@ export async function converge(session: Session, steps: readonly Step[]): Promis
       refuseUnproven(session.name, proof);
     },
   };
-  await runSteps([...steps, proving], { ...context, explain: explainer(session) });
+  const recording: Step = {
+    ...proving,
+    id: 'generation',
+    title: 'recording the change',
+    timeoutMs: 60_000,
+    run: ({ signal }) => advanceGeneration(session, signal),
+  };
+  await runSteps([...steps, proving, ...(steps.length > 0 ? [recording] : [])], {
+    ...context,
+    explain: explainer(session),
+  });
   for (const finding of proof.warnings) context.emit({ type: 'finding', finding });
   await session.update(() => {
     record.phase = 'created';

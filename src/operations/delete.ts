@@ -3,13 +3,32 @@ import type { Step } from '../engine/step.ts';
 import { refuseOnErrors, SlipwayError } from '../model/error.ts';
 import { clusterSubject, type Finding, machineSubject } from '../model/finding.ts';
 import type { Change } from '../model/results.ts';
+import { RESET_SCRIPT } from '../node/reset.ts';
+import type { Machine } from '../providers/provider.ts';
+import type { MachineRecord } from '../state/record.ts';
 import type { Context } from './context.ts';
+import { staleState } from './generation.ts';
 import { changing } from './lookup.ts';
 import { changesOf } from './plan.ts';
+import { controlPlanesOf } from './roster.ts';
 
 export interface DeleteOptions {
   /** Go on without the hosts that cannot be reached. They keep whatever runs on them. */
   readonly abandonUnreachable?: boolean;
+}
+
+const FACTS_DEADLINE_MS = 10_000;
+
+function whyLeftAlone(machine: Machine, recorded: MachineRecord | undefined): Finding | undefined {
+  if (machine.state === 'unreachable') return machine.problem;
+  if (recorded?.host === undefined || (recorded.identity ?? machine.identity) === machine.identity) return undefined;
+  return {
+    code: 'MACHINE_REPLACED',
+    severity: 'error',
+    subject: machineSubject(machine.name),
+    message: `The host at ${recorded.host} is not the one that joined as ${machine.name}, so it will not be reset.`,
+    fix: 'Bring the original back to that address.',
+  };
 }
 
 /** Removes what the provider made, resets the hosts that the user brought, and only then forgets the cluster. */
@@ -24,19 +43,33 @@ export function deleteCluster(
     const { machines } = await session.observe(context.signal);
     const recorded = new Map(record.machines.map((machine) => [machine.name, machine]));
 
-    const unreachable = machines.flatMap(({ state, problem }): Finding[] =>
-      problem && state === 'unreachable'
-        ? [{ ...problem, fix: `${problem.fix} To leave it as it is, add --abandon-unreachable.` }]
-        : [],
+    const left = new Map<string, Finding>();
+    for (const machine of machines) {
+      const finding = whyLeftAlone(machine, recorded.get(machine.name));
+      if (finding) left.set(machine.name, finding);
+    }
+    if (!options.abandonUnreachable) {
+      refuseOnErrors(
+        [...left.values()].map((finding) => ({
+          ...finding,
+          fix: `${finding.fix} To leave it as it is, add --abandon-unreachable.`,
+        })),
+      );
+    }
+    for (const finding of left.values()) {
+      const fix = `It is left as it is. To reset it later, run \`sh ${RESET_SCRIPT}\` on it as root.`;
+      context.emit({ type: 'finding', finding: { ...finding, severity: 'warning', fix } });
+    }
+    // A machine too broken to answer must not keep its cluster from being deleted.
+    const signal = AbortSignal.any([context.signal, AbortSignal.timeout(FACTS_DEADLINE_MS)]);
+    const facts = await Promise.all(
+      controlPlanesOf(record).map((machine) => session.facts(machine, signal).catch(() => [])),
     );
-    if (!options.abandonUnreachable) refuseOnErrors(unreachable);
-    for (const finding of unreachable)
-      context.emit({ type: 'finding', finding: { ...finding, severity: 'warning', fix: 'It is left as it is.' } });
+    refuseOnErrors(staleState(record, facts.flat()));
 
     const steps = machines.flatMap((machine): Step[] => {
-      const { host, identity } = recorded.get(machine.name) ?? {};
-      // A host that is not the one on record is somebody else's.
-      if (machine.state === 'unreachable' || (host !== undefined && identity !== machine.identity)) return [];
+      if (left.has(machine.name)) return [];
+      const host = recorded.get(machine.name)?.host;
       const about = machineSubject(machine.name);
       const reason = host === undefined ? 'with all its data' : `reset ${host}, with all its Kubernetes data`;
       return [

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { createPki } from '../kubeadm/pki.ts';
 import { refuseOnErrors } from '../model/error.ts';
-import type { Finding } from '../model/finding.ts';
+import { type Finding, machineSubject } from '../model/finding.ts';
+import { RESET_SCRIPT } from '../node/reset.ts';
 import { preferCached } from '../release/index.ts';
 import type { ReleaseSource } from '../release/release.ts';
 import { attachFiles } from '../spec/attachments.ts';
@@ -11,7 +12,7 @@ import type { ClusterRecord } from '../state/record.ts';
 import type { Context } from './context.ts';
 import { refusedEdits } from './edits.ts';
 import { chooseName, readCluster } from './lookup.ts';
-import { extendRoster } from './roster.ts';
+import { extendRoster, isGivenUp } from './roster.ts';
 
 const DEFAULT_NAME = 'dev';
 
@@ -62,6 +63,15 @@ export async function desiredRecord(
   if (stored) {
     const refused = refusedEdits(stored, { cluster, attachments, source }, file?.locate);
     if (refused.length > 0) return { record: stored, findings: [...refused, ...warnings] };
+    for (const { name, host } of stored.machines.filter((machine) => isGivenUp(cluster, machine))) {
+      warnings.push({
+        code: 'HOST_GIVEN_UP',
+        severity: 'warning',
+        subject: machineSubject(name),
+        message: `${name} (${host}) has left the spec before it was proven. It is forgotten, and left as it is.`,
+        fix: `Run \`sh ${RESET_SCRIPT}\` on it as root, and \`kubectl delete node ${name}\` if it has joined.`,
+      });
+    }
     return {
       record: { ...stored, cluster, attachments, machines: extendRoster(cluster, stored.machines) },
       findings: warnings,
@@ -76,6 +86,7 @@ export async function desiredRecord(
   const record: ClusterRecord = {
     id: randomUUID(),
     createdAt: new Date().toISOString(),
+    generation: 0,
     phase: 'creating',
     cluster,
     attachments,

@@ -42,7 +42,11 @@ async function checkFreshHosts(session: Session, seen: Observation, task: Task):
   const endpoint = spec.endpoint ?? { host: peers[0] ?? '', port: 6443 };
   return checkHosts(
     {
-      spec,
+      // A default that was resolved at creation binds later hosts too.
+      spec: {
+        ...spec,
+        kubernetes: { ...spec.kubernetes, kubeProxy: { mode: record.proxyMode ?? spec.kubernetes.kubeProxy.mode } },
+      },
       version: record.version,
       tunnelPort: routed ? undefined : tunnelPort(spec),
       machines,

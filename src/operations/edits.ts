@@ -2,9 +2,10 @@ import { clusterSubject, type Finding } from '../model/finding.ts';
 import type { ReleaseSource } from '../release/release.ts';
 import { groupsOf, type NamedGroup, providerName } from '../spec/groups.ts';
 import type { LoadedSpec } from '../spec/load.ts';
-import type { ClusterSpec } from '../spec/schema.ts';
+import { type ClusterSpec, endpointType } from '../spec/schema.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import { fingerprint } from '../util/fingerprint.ts';
+import { isGivenUp } from './roster.ts';
 
 type Path = (string | number)[];
 type Edited = Pick<ClusterRecord, 'cluster' | 'attachments'> & { readonly source: ReleaseSource | undefined };
@@ -61,7 +62,10 @@ export function refusedEdits(stored: ClusterRecord, edited: Edited, locate?: Loa
     return findings;
   }
   fixed(['provider', 'local'], before.provider.local, after.provider.local, 'the containers were made with it');
-  fixed(['endpoint'], before.endpoint, after.endpoint, 'every node and kubeconfig points at it');
+  const address = ({ endpoint }: ClusterSpec): unknown =>
+    endpoint && [endpoint.host, endpoint.port, endpointType(endpoint)];
+  fixed(['endpoint'], address(before), address(after), 'every node and kubeconfig points at it');
+  settled(['endpoint', 'interface'], before.endpoint?.interface, after.endpoint?.interface);
   for (const field of ['pods', 'services', 'dnsDomain'] as const) {
     fixed(['network', field], before.network[field], after.network[field], 'addresses and certificates follow from it');
   }
@@ -95,6 +99,14 @@ export function refusedEdits(stored: ClusterRecord, edited: Edited, locate?: Loa
   for (const [field, value] of Object.entries({ oidc: undefined, ...settings })) {
     settled(['kubernetes', field], before.kubernetes[field as keyof typeof settings], value);
   }
+  if (stored.initialized && !stored.machines.some(({ proven }) => proven)) {
+    fixed(
+      ['kubernetes', 'featureGates'],
+      before.kubernetes.featureGates,
+      settings.featureGates,
+      'nodes have joined with them',
+    );
+  }
   for (const field of ['mode', 'mtu'] as const)
     settled(['network', field], before.network[field], after.network[field]);
   for (const field of ['proxy', 'registry'] as const) settled([field], before[field], after[field]);
@@ -102,7 +114,9 @@ export function refusedEdits(stored: ClusterRecord, edited: Edited, locate?: Loa
   fixed(['etcd'], Boolean(before.etcd), Boolean(after.etcd), "etcd's data would have to move");
   for (const old of groupsOf(before)) {
     const edit = groupsOf(after).find((group) => group.name === old.name);
-    const members = stored.machines.filter(({ group }) => group === old.name);
+    const members = stored.machines.filter(
+      (machine) => machine.group === old.name && !isGivenUp(edited.cluster, machine),
+    );
     if (!edit) {
       if (old.role === 'worker' && members.length > 0)
         refuse(
@@ -116,11 +130,17 @@ export function refusedEdits(stored: ClusterRecord, edited: Edited, locate?: Loa
     const dropped = members.some(
       ({ host }) => host !== undefined && !edit.group.hosts?.some(({ address }) => address === host),
     );
-    if (dropped || edit.size < old.size)
+    if (dropped || edit.size < members.length)
       refuse('CHANGE_UNSUPPORTED', path, 'has lost machines, and Slipway cannot remove them yet');
     else if (edit.size > old.size && old.role !== 'worker')
       refuse('CHANGE_UNSUPPORTED', path, 'has grown, and Slipway can only add workers so far');
     if (members.length === 0) continue;
+    edit.group.hosts?.forEach((host, index) => {
+      const known = old.group.hosts?.find((each) => each.address === host.address) ?? host;
+      for (const field of ['name', 'nodeAddresses'] as const) {
+        fixed([...path, 'hosts', index, field], known[field], host[field], 'the machine is on record with it');
+      }
+    });
     fixed([...path, 'machine'], old.group.machine, edit.group.machine, 'the machines were made with it');
     for (const field of ['os', 'labels', 'taints', 'kubelet', 'files', 'commands'] as const)
       settled([...path, field], old.group[field], edit.group[field]);

@@ -1,12 +1,15 @@
+import { kubeletVersionOf } from '../kube/objects.ts';
 import { clusterSubject, type Finding, machineSubject } from '../model/finding.ts';
+import { RESET_SCRIPT } from '../node/reset.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
+import { staleState } from './generation.ts';
 import type { Observation } from './observe.ts';
 import { etcdMembersOf } from './roster.ts';
 
 /** What the observed state forbids. These guard against founding an empty cluster, and against touching others' machines. */
-export function hazards(record: ClusterRecord, { inventory, facts }: Observation, isStored: boolean): Finding[] {
+export function hazards(record: ClusterRecord, { inventory, facts, api }: Observation, isStored: boolean): Finding[] {
   const name = record.cluster.metadata.name;
-  const findings: Finding[] = [];
+  const findings = staleState(record, facts.values());
   const refuse = (code: Uppercase<string>, subject: Finding['subject'], message: string, fix: string): void =>
     void findings.push({ code, severity: 'error', subject, message, fix });
   const machines = new Map(inventory.machines.map((machine) => [machine.name, machine]));
@@ -48,6 +51,20 @@ export function hazards(record: ClusterRecord, { inventory, facts }: Observation
     );
   }
 
+  const upgraded = record.machines.flatMap((machine) => {
+    const node = api?.nodes.get(machine.name);
+    const version = node && kubeletVersionOf(node);
+    return version && version !== record.version ? [`${machine.name} runs ${version}`] : [];
+  });
+  if (upgraded.length > 0) {
+    refuse(
+      'VERSION_DRIFT',
+      clusterSubject(name),
+      `${upgraded[0]}, and Slipway installed ${record.version}. Going on could put that version back.`,
+      'Slipway cannot take over an upgrade yet. Keep managing the machines with kubeadm.',
+    );
+  }
+
   for (const machine of record.machines) {
     const subject = machineSubject(machine.name);
     const { problem } = machines.get(machine.name) ?? {};
@@ -65,7 +82,7 @@ export function hazards(record: ClusterRecord, { inventory, facts }: Observation
         'HOST_IN_OTHER_CLUSTER',
         subject,
         `${machine.name} (${machine.host}) belongs to another Slipway cluster, with the id ${owner}.`,
-        'Delete that cluster first, or use another host.',
+        `Delete that cluster first. If its state is lost, run \`sh ${RESET_SCRIPT}\` as root on the host.`,
       );
     } else if (quorumLost && lost.includes(machine)) continue;
     else if (isGone(machine) && record.etcd.formed) {

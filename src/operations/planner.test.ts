@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { runSteps } from '../engine/run.ts';
 import { parseFacts } from '../host/facts.ts';
+import { refuseOnErrors } from '../model/error.ts';
 import { parseCluster } from '../spec/load.ts';
 import { refusedEdits } from './edits.ts';
 import { hazards } from './hazards.ts';
@@ -17,6 +18,7 @@ function recordOf(spec: object): any {
   return {
     id: 'id',
     phase: 'creating',
+    generation: 0,
     cluster,
     attachments: {},
     version: '1.34.3',
@@ -122,7 +124,7 @@ class World {
   plan = () => planSteps(this.record, this.observe(), this.work());
 
   async apply() {
-    expect(hazards(this.record, this.observe(), true)).toEqual([]);
+    refuseOnErrors(hazards(this.record, this.observe(), true));
     await runSteps(this.plan(), { signal: AbortSignal.timeout(5000), emit: () => undefined });
     this.record.phase = 'created';
     for (const machine of this.record.machines) machine.proven = true;
@@ -148,7 +150,7 @@ test('whatever the shape and wherever it is cut short, a create ends whole, foun
       for (const [budget, failsAfterEffect] of moments) {
         await Object.assign(world, { budget, failsAfterEffect })
           .apply()
-          .catch((error) => expect(error.message).toBe('killed'));
+          .catch((error) => error.message === 'killed' || Promise.reject(error));
       }
       await Object.assign(world, { budget: Infinity }).apply();
       expect([world.foundings, world.installed.size, world.nodes.size]).toEqual([1, 3, nodesOf(world.record).length]);
@@ -179,6 +181,13 @@ test('while the API is silent, nothing is taken to be missing from it', async ()
   ]);
 });
 
+test('a stopped runtime is started although the API is silent for it', async () => {
+  const world = await created({});
+  world.machines.get('c-cp-1').containerdActive = false;
+  const steps = planSteps(world.record, { ...world.observe(), api: undefined }, world.work());
+  expect(steps.map(({ id }) => id)).toEqual(['release', 'prepare/c-cp-1', 'look-again']);
+});
+
 describe('hazards', () => {
   test.each([
     [
@@ -192,6 +201,16 @@ describe('hazards', () => {
       ['QUORUM_LOST'],
     ],
     ['one member emptied', (world) => (world.machines.get('c-cp-3').hasEtcdData = false), ['ETCD_MEMBER_EMPTY']],
+    [
+      'a newer generation',
+      (world) => Object.assign(world.machines.get('c-cp-1').stamps, { cluster: 'id', generation: '1' }),
+      ['STATE_STALE'],
+    ],
+    [
+      'an upgrade by hand',
+      (world) => (world.nodes.get('c-cp-1').status = { nodeInfo: { kubeletVersion: 'v1.35.0' } }),
+      ['VERSION_DRIFT'],
+    ],
     ['one member gone', (world) => world.machines.delete('c-cp-3'), ['MACHINE_MISSING']],
     [
       'another machine under a known name',
@@ -220,6 +239,18 @@ describe('edits', () => {
     const stored = recordOf(onHosts(hosts));
     expect(codesFor(stored, onHosts(hosts.toReversed()))).toEqual([]);
     expect(extendRoster(clusterOf(onHosts(hosts.toReversed())), stored.machines)).toEqual(stored.machines);
+  });
+
+  test("a worker's host can be taken out until it has been proven, and cannot be renamed", () => {
+    const withWorkers = (...list) => ({ ...onHosts(hosts), workers: [{ name: 'w', hosts: list }] });
+    const stored = recordOf(withWorkers('192.0.2.8', '192.0.2.9'));
+    expect(codesFor(stored, withWorkers('192.0.2.8', { address: '192.0.2.9', name: 'new' }))).toEqual([
+      'FIELD_IMMUTABLE',
+    ]);
+    expect(codesFor(stored, withWorkers('192.0.2.8'))).toEqual([]);
+    expect(extendRoster(clusterOf(withWorkers('192.0.2.8')), stored.machines)).toEqual(stored.machines.slice(0, 4));
+    stored.machines[4].proven = true;
+    expect(codesFor(stored, withWorkers('192.0.2.8'))).toEqual(['CHANGE_UNSUPPORTED']);
   });
 
   test('settings can be corrected until the first proof, and not silently ignored after it', async () => {

@@ -65,7 +65,8 @@ export function planSteps(record: ClusterRecord, seen: Observation, work: Work):
     const wake = planControlPlane(record, seen, work).filter(
       ({ id }) => record.etcd.formed && id.startsWith('start/') && seen.facts.has(id.slice('start/'.length)),
     );
-    const first = [...machines, ...wake];
+    const prepare = planPreparation(record, seen, work).filter(({ subject }) => seen.facts.has(subject.name));
+    const first = [...machines, ...prepare, ...wake];
     const subject = clusterSubject(record.cluster.metadata.name);
     return [
       ...first,

@@ -1,10 +1,9 @@
-import { join } from 'node:path';
+import { cachedPath } from '../addons/download.ts';
 import { NAMED } from '../addons/named.ts';
 import { isUrl } from '../addons/render.ts';
 import { addonSubject } from '../addons/objects.ts';
 import type { Task } from '../engine/step.ts';
 import type { Finding } from '../model/finding.ts';
-import { downloadsFolder } from '../release/archive/import.ts';
 import { attachFiles } from '../spec/attachments.ts';
 import type { LoadedSpec } from '../spec/load.ts';
 import type { ClusterRecord } from '../state/record.ts';
@@ -30,7 +29,7 @@ export async function addonNeeds(
   const { addons, warnings } = await renderSpecAddons({ ...context, env }, spec, release, task);
   const downloads = addons.flatMap(({ name, version }) => {
     const path = version && NAMED.get(name)?.path(version);
-    return path ? [join(downloadsFolder(context.cacheDirectory), path.replace(/[^\w.]+/g, '-'))] : [];
+    return path ? [cachedPath(context.cacheDirectory, path)] : [];
   });
   return { images: imagesOf(addons), downloads, warnings: [...warnings, ...stillRemote(spec)] };
 }

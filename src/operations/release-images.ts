@@ -2,7 +2,7 @@ import { imagesOf } from '../addons/workloads.ts';
 import type { Step, Task } from '../engine/step.ts';
 import { runScript } from '../host/script.ts';
 import { machineSubject } from '../model/finding.ts';
-import { importImages, missingImages, REPORT_IMAGES } from '../node/install.ts';
+import { importImages, missingImages, pinImages, REPORT_IMAGES } from '../node/install.ts';
 import { cachedImages } from '../release/index.ts';
 import type { Architecture, Image } from '../release/release.ts';
 import type { MachineRecord } from '../state/record.ts';
@@ -19,6 +19,7 @@ async function upload(session: Session, machine: MachineRecord, task: Task): Pro
   const host = session.host(machine);
   const held = await runScript(host, { purpose: 'list its images', text: REPORT_IMAGES }, task.signal);
   await importImages(host, missingImages(images, held), task);
+  await runScript(host, { purpose: 'pin its images', text: pinImages(images) }, task.signal);
 }
 
 /** Before an add-on is installed or changed, nodes that were prepared earlier get its imported images. */

@@ -3,18 +3,24 @@ import { groupsOf } from '../spec/groups.ts';
 import type { Cluster, Group } from '../spec/schema.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 
+/** A worker's host that never got as far as a proof, and that the user has taken out of the spec again. */
+export function isGivenUp({ spec }: Cluster, { role, group, host, proven }: MachineRecord): boolean {
+  if (role !== 'worker' || host === undefined || proven) return false;
+  return !spec.workers.some(({ name, hosts }) => name === group && hosts?.some(({ address }) => address === host));
+}
+
 /**
  * The recorded machines, and a new one for each that the spec asks for beyond them. Hosts are matched by address and
  * not by position, so reordering a list changes nothing.
  */
 export function extendRoster(cluster: Cluster, recorded: readonly MachineRecord[]): MachineRecord[] {
-  const machines = [...recorded];
+  const machines = recorded.filter((machine) => !isGivenUp(cluster, machine));
   const groups = groupsOf(cluster.spec);
   const chosen = groups.flatMap(({ group }) => group.hosts?.flatMap(({ name }) => name ?? []) ?? []);
   const names = new Set([...machines.map(({ name }) => name), ...chosen]);
   let ordinal = machines.reduce((most, machine) => Math.max(most, machine.ordinal + 1), 0);
   for (const { role, name: groupName, size, group } of groups) {
-    const members = recorded.filter((machine) => machine.group === groupName);
+    const members = machines.filter((machine) => machine.group === groupName);
     const known = new Set(members.map(({ host }) => host));
     const wanted =
       group.hosts?.filter(({ address }) => !known.has(address)) ??

@@ -13,6 +13,10 @@ export function preparedStamp(record: ClusterRecord, machine: MachineRecord): st
 }
 
 export function configuredStamp(record: ClusterRecord): string {
+  const { endpoint, proxy } = record.cluster.spec;
   const { version: _version, kubelet: _kubelet, ...kubernetes } = record.cluster.spec.kubernetes;
-  return contentFingerprint([record.version, kubernetes], record.attachments);
+  return contentFingerprint(
+    [record.version, kubernetes, endpoint?.interface, kubernetes.oidc && proxy],
+    record.attachments,
+  );
 }

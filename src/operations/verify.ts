@@ -39,7 +39,7 @@ export async function verify(context: Context, request: VerifyRequest = {}): Pro
   if (request.kubeconfig === undefined) {
     return inspecting(context, request.name, async (session) => {
       serverOf(session.record);
-      return run(session.name, await proofTarget(session));
+      return run(session.name, await proofTarget(session, patienceMs));
     });
   }
   const endpoint = new KubeClient(await connectionFromKubeconfig(request.kubeconfig, request.kubeContext));

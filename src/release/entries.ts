@@ -6,7 +6,7 @@ import { NODE_PACKAGES } from './release.ts';
 import type { ReleaseRequest } from './request.ts';
 
 /** Raise one of these when a change to the code should make cached releases be built anew. */
-export const REVISIONS = { packages: 2, upstream: 1, nodeRoot: 1 } as const;
+export const REVISIONS = { packages: 3, upstream: 1, nodeRoot: 1 } as const;
 
 export const CNI_PLUGINS = ['bandwidth', 'bridge', 'host-local', 'loopback', 'portmap', 'ptp'] as const;
 export const KUBERNETES_PROGRAMS = ['kubeadm', 'kubelet', 'kubectl'] as const;

@@ -23,6 +23,8 @@ const record = z.object({
   /** Everything that a provider makes carries it. */
   id: z.string(),
   createdAt: z.string(),
+  /** Counts the runs that changed the cluster. The control planes keep it too, which shows up an older copy. */
+  generation: z.number().default(0),
   phase: z.enum(['creating', 'created', 'stopped', 'deleting']),
   cluster: z.unknown().transform(parseCluster),
   /** The files that the spec refers to, in base64, by the path that it gives. */

@@ -35,15 +35,13 @@ export function launch(program: string, args: readonly string[], env: NodeJS.Pro
   });
   child.stdin.on('error', () => undefined).end(input);
   const done = new Promise<Result>((resolve, reject) => {
-    child
-      .on('error', reject)
-      .on('close', (code) =>
-        resolve(
-          Object.defineProperty({ code, stdout, stderr, seconds: (performance.now() - started) / 1000 }, 'json', {
-            get: () => JSON.parse(stdout),
-          }) as Result,
-        ),
-      );
+    child.on('error', reject).on('close', (code) =>
+      resolve(
+        Object.defineProperty({ code, stdout, stderr, seconds: (performance.now() - started) / 1000 }, 'json', {
+          get: () => JSON.parse(stdout),
+        }) as Result,
+      ),
+    );
   });
   const saw = (pattern: RegExp) =>
     new Promise<void>((resolve, reject) => {

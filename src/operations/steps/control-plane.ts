@@ -22,13 +22,17 @@ async function resolveProxyMode(session: Session, { signal }: Task): Promise<Pro
   // Machines that the provider makes are alike, so they need not be waited for.
   const telling = record.machines.filter(({ role, host }) => host !== undefined || role !== 'worker');
   const kernels = await Promise.all(telling.map(async (machine) => (await session.facts(machine, signal)).kernel));
-  const mode = record.cluster.spec.kubernetes.kubeProxy.mode ?? defaultProxyMode(record.version, kernels);
+  const mode =
+    record.cluster.spec.kubernetes.kubeProxy.mode ??
+    defaultProxyMode({ version: record.version, source: record.releaseSource }, kernels);
   await session.update(() => (record.proxyMode = mode));
   return mode;
 }
 
 export async function configure(session: Session, machine: MachineRecord, task: Task): Promise<void> {
   const { record } = session;
+  // The API may not come back with these settings, and must not be waited for as if it had.
+  await session.update(() => delete record.initialized);
   const node = await session.settings(machine, task);
   const cluster = {
     proxyMode: await resolveProxyMode(session, task),

@@ -40,6 +40,12 @@ export async function chooseEngine(
   };
 }
 
+/** Tells one daemon or store of containers from another, such as that of another Docker context or user. */
+export async function engineIdentity(engine: Engine, signal: AbortSignal): Promise<string> {
+  const format = engine.name === 'podman' ? '{{.Store.GraphRoot}}' : '{{.ID}}';
+  return (await engine.call(['info', `--format=${format}`], { signal })).trim();
+}
+
 export interface Intent {
   readonly clusterId: string;
   readonly cluster: Cluster;

@@ -11,7 +11,7 @@ import { lastLines, run } from '../../util/process.ts';
 import type { Infrastructure, Inventory, Machine, MachineRequest, Provider, ProviderContext } from '../provider.ts';
 import { balancerAddresses, freePort, machineAddresses } from './addressing.ts';
 import { BALANCER_COMMAND, BALANCER_PORT, balancerConfig } from './balancer.ts';
-import { checkComputer, chooseEngine } from './checks.ts';
+import { checkComputer, chooseEngine, engineIdentity } from './checks.ts';
 import { CLUSTER_ID_LABEL, CLUSTER_NAME_LABEL, type Container, Engine, type EngineName, ROLE_LABEL } from './engine.ts';
 import { ContainerHost } from './host.ts';
 import { ensureNetwork } from './network.ts';
@@ -43,7 +43,10 @@ export class LocalProvider implements Provider {
     const known = this.#context.recall('engine') as EngineName | undefined;
     const engine = await chooseEngine(known ?? cluster.spec.provider.local?.engine, env, signal);
     if (!(engine instanceof Engine)) return [engine];
-    if (!known) await this.#context.remember('engine', engine.name);
+    if (!known) {
+      await this.#context.remember('engine', engine.name);
+      await this.#context.remember('engineIdentity', await engineIdentity(engine, signal));
+    }
     await this.#settle(signal);
     const requests = this.#context.requests();
     const names = [this.#balancerName, ...requests.map(({ name }) => name)];
@@ -58,6 +61,7 @@ export class LocalProvider implements Provider {
     for (const container of named.filter((_, index) => ids[index] === this.#context.clusterId)) {
       this.#containers.set(container.name, container);
     }
+    if (this.#containers.size === 0 && this.#subnets.length > 0) await this.#refuseOtherEngine(signal);
     const balancer = this.#containers.get(this.#balancerName);
     return {
       machines: [...this.#containers.values()]
@@ -233,6 +237,16 @@ export class LocalProvider implements Provider {
     }
     this.#containers.set(name, known);
     return known;
+  }
+
+  /** Another engine has none of the containers either, which must not be taken to mean that they are gone. */
+  async #refuseOtherEngine(signal: AbortSignal): Promise<void> {
+    const [then, now] = [this.#context.recall('engineIdentity'), await engineIdentity(this.#engine, signal)];
+    if (then === now) return;
+    throw new SlipwayError(`"${this.#name}" was made in the ${this.#engine.name} ${then}, and this one is ${now}.`, {
+      code: 'CONTAINER_ENGINE_CHANGED',
+      fix: "Go back to the user, context or DOCKER_HOST that made it. If that engine is gone, remove the cluster's state folder.",
+    });
   }
 
   async #stop(name: string): Promise<void> {

@@ -40,7 +40,12 @@ export function debianParts(build: Build): Promise<DebianParts> {
         baseMembers(build, tree).then((members) => store(build, tarOf(members))),
         layer(build, tree, ['usr/bin/etcd', 'usr/bin/etcdctl', 'usr/bin/etcdutl']),
         netfilterLayer(build, tree),
-        layer(build, tree, ['usr/sbin/keepalived', 'usr/bin/curl']),
+        layer(
+          build,
+          tree,
+          ['usr/sbin/keepalived', 'usr/bin/curl'],
+          tree.members(['etc/keepalived/keepalived.config-opts']),
+        ),
       ]);
       const containerdVersion = /\d+\.\d+\.\d+/.exec(banner)?.[0] ?? banner.trim();
       return { containerdVersion, runtime, layers: { base, etcd, netfilter, keepalived } };

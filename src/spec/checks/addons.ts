@@ -5,7 +5,7 @@ import { type Addon, type ClusterSpec, NAMED_ADDONS } from '../schema.ts';
 
 const ADDONS: Path = ['spec', 'addons'];
 
-export function* checkAddons({ addons }: ClusterSpec): Generator<Fault> {
+export function* checkAddons({ addons, network }: ClusterSpec): Generator<Fault> {
   const byName = new Map(addons.map((addon) => [addon.name, addon]));
   for (const [i, { name }] of repeats([...addons.entries()], ([, addon]) => addon.name)) {
     yield {
@@ -16,7 +16,7 @@ export function* checkAddons({ addons }: ClusterSpec): Generator<Fault> {
     };
   }
   for (const [i, addon] of addons.entries()) {
-    yield* checkSource(addon, [...ADDONS, i]);
+    yield* checkSource(addon, [...ADDONS, i], network.plugin);
     for (const [j, name] of addon.dependsOn.entries()) {
       const [code, path] = ['ADDON_DEPENDENCY' as const, [...ADDONS, i, 'dependsOn', j]];
       const needed = byName.get(name);
@@ -41,9 +41,11 @@ export function* checkAddons({ addons }: ClusterSpec): Generator<Fault> {
   }
 }
 
-function* checkSource(addon: Addon, path: Path): Generator<Fault> {
+function* checkSource(addon: Addon, path: Path, plugin: string): Generator<Fault> {
+  // An entry under the pod network's name gives that its version and values.
+  const named = [...NAMED_ADDONS, ...(['builtin', 'none'].includes(plugin) ? [] : [plugin])];
   const plain = addon.manifest ?? addon.kustomize;
-  if (plain === undefined && addon.chart === undefined && !NAMED_ADDONS.includes(addon.name)) {
+  if (plain === undefined && addon.chart === undefined && !named.includes(addon.name)) {
     yield {
       code: 'ADDON_UNKNOWN',
       path,

@@ -39,7 +39,9 @@ function managedFlags({
     ],
     scheduler: [[/^kubeconfig$/], ...gates],
     etcd: [
-      [/^(name|data-dir|force-new-cluster|initial-cluster.*|initial-advertise-peer-urls|advertise-client-urls)$/],
+      [
+        /^(name|data-dir|wal-dir|force-new-cluster|initial-cluster.*|initial-advertise-peer-urls|advertise-client-urls)$/,
+      ],
       [/^(listen-(peer|client)-urls|(peer-)?(cert|key|trusted-ca)-file)$/],
     ],
     kubelet: KUBELET,
@@ -53,6 +55,20 @@ export function* checkSettings(spec: ClusterSpec): Generator<Fault> {
   }
   for (const { group, path } of placedGroups(spec))
     yield* checkFlags(group.kubelet.extraArgs, KUBELET, [...path, 'kubelet']);
+
+  const issuer = spec.kubernetes.oidc && new URL(spec.kubernetes.oidc.issuerUrl).hostname;
+  if (issuer && spec.proxy?.password && !spec.proxy.noProxy.includes(issuer)) {
+    yield {
+      code: 'PROXY_PASSWORD_EXPOSED',
+      path: ['spec', 'proxy', 'password'],
+      reads: [
+        ['spec', 'proxy'],
+        ['spec', 'kubernetes', 'oidc'],
+      ],
+      says: "would stand in the API server's Pod, which needs the proxy to reach the OIDC issuer",
+      fix: `Add ${issuer} to spec.proxy.noProxy, or use a proxy that needs no password.`,
+    };
+  }
 
   const logins = spec.registry.mirrors.map((login, i) => ({ login, path: ['spec', 'registry', 'mirrors', i] }));
   for (const { login, path } of [...logins, { login: spec.proxy, path: ['spec', 'proxy'] }]) {

@@ -37,11 +37,8 @@ describe('two plain hosts behind a jump host, as a user with sudo', () => {
 
   test('become a proven cluster, although the connections drop in the middle', async () => {
     const apply = cli.start('apply', '-f', cluster.file, '-o', 'json', '--timeout', '5m');
-    await Promise.race([
-      apply.done,
-      expect.poll(() => bed.on('worker', 'ls /usr/local/bin'), { timeout: 120_000 }).not.toBe(''),
-    ]);
-    await bed.on('jump', `pkill -KILL -u ${bed.user} sshd`).catch(() => undefined);
+    await expect.poll(() => bed.on('worker', 'ls -A /usr/local/bin'), { timeout: 120_000 }).toContain('kube');
+    await bed.on('jump', `pkill -KILL -u ${bed.user} sshd`);
     const result = await apply.done;
     expect(result.code, result.stderr + result.stdout).toBe(0);
     expect(result.stderr).toMatch(/trying again|retry/i);
@@ -81,8 +78,11 @@ describe('two plain hosts behind a jump host, as a user with sudo', () => {
     expect([code, json.error.code]).toEqual([1, 'HOST_IN_OTHER_CLUSTER']);
   });
 
-  test('are plain again after delete', async () => {
-    await cli.ok('delete', cluster.name, '--yes');
+  test('are plain again after delete, and one that was out of reach by its own script', async () => {
+    await bed.setLink('worker', 'down');
+    expect((await cli.run('delete', cluster.name, '--yes')).code).toBe(1);
+    await cli.ok('delete', cluster.name, '--yes', '--abandon-unreachable');
+    await bed.on('worker', 'sh /etc/slipway/reset.sh');
     await expectPlain(bed);
   });
 });
