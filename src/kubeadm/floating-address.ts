@@ -95,6 +95,7 @@ function keepalived(node: NodeSettings, image: Image, controlPlanes: readonly (r
   const config = `global_defs {
   vrrp_version 3
   script_user root
+  enable_script_security
   max_auto_priority -1
   vrrp_garp_master_refresh 30
 }
