@@ -13,6 +13,7 @@ const LONGEST_SILENCE_MS = 10_000;
 const MOST_LINES_PER_TICK = 10;
 
 interface Running {
+  retried?: boolean;
   readonly name: string;
   readonly since: number;
   detail: string;
@@ -52,6 +53,9 @@ export function plainView(screen: Screen, style: Style, doing: string): Progress
     if (event.type === 'step-started' || 'detail' in event) {
       if ('detail' in event) step.detail = detailOf(event);
       running.set(event.step, step);
+      // A retry may succeed before the next tick, and should not go unmentioned.
+      if (event.type === 'step-retrying' && !step.retried) say(`${name}: ${fit(step.detail, 400)}`);
+      step.retried ||= event.type === 'step-retrying';
       return;
     }
     running.delete(event.step);
