@@ -9,6 +9,7 @@ say machine "$(uname -m)"
 say machineId "$(cat /etc/machine-id 2>/dev/null)"
 [ ! -r /etc/os-release ] || (set +u; . /etc/os-release; say os "$ID"; say osLike "$ID_LIKE"; say osVersion "$VERSION_ID")
 say container "$(systemd-detect-virt --container 2>/dev/null)"
+say nft "$(nft --version 2>/dev/null | awk '{ print substr($2, 2) }')"
 say cgroupFs "$(stat -f -c %T /sys/fs/cgroup)"
 sed -n 's/^CapBnd:[[:space:]]*/capabilities=/p' /proc/self/status
 ip -o address show scope global 2>/dev/null | awk '{ print "address=" $2 " " $4 }'

@@ -25,6 +25,7 @@ export interface HostFacts {
   readonly resolvConf: string;
   /** The version of a containerd that the host came with. */
   readonly ownContainerd?: string;
+  readonly nftVersion?: string;
   readonly stamps: Readonly<Partial<Record<Stamp, string>>>;
   readonly containerdActive: boolean;
   readonly kubeletActive: boolean;
@@ -57,6 +58,7 @@ export function parseFacts(text: string): HostFacts {
     addresses: pairs('address').map(([name, cidr]) => ({ interface: name, cidr })),
     resolvConf: one('resolvConf') || '/etc/resolv.conf',
     ...(one('ownContainerd') && { ownContainerd: one('ownContainerd').replace(/^v/, '') }),
+    ...(one('nft') && { nftVersion: one('nft') }),
     stamps: Object.fromEntries(pairs('stamp')),
     containerdActive: containerd === 'active',
     kubeletActive: kubelet === 'active',

@@ -3,7 +3,6 @@ import { HOME, type HostFile } from '../host/files.ts';
 import { CRI_SOCKET } from '../node/containerd.ts';
 import { hostKubeletSettings } from '../node/kubelet.ts';
 import type { NodeSettings } from '../node/settings.ts';
-import type { Release } from '../release/release.ts';
 import type { Group, Taint } from '../spec/schema.ts';
 import { minorOf } from '../spec/versions.ts';
 import { hostPort } from '../util/address.ts';
@@ -34,18 +33,15 @@ export function taintsOf({ spec, role, group }: Pick<NodeSettings, 'spec' | 'rol
 }
 
 /**
- * nftables mode is stable from Kubernetes 1.33, and needs Linux 5.13. The `nft` in upstream's kube-proxy images is older
- * than that of recent hosts and crashes on what theirs has written, so there iptables stays the default.
+ * nftables mode is stable from Kubernetes 1.33, and needs Linux 5.13. But `nft` crashes on tables that a much newer one
+ * wrote, so it is the default only where the machines and kube-proxy are known to have the same: `sameNft`.
  */
-export function defaultProxyMode(
-  { version, source }: Pick<Release, 'version' | 'source'>,
-  kernels: readonly string[],
-): ProxyMode {
+export function defaultProxyMode(version: string, kernels: readonly string[], sameNft: boolean): ProxyMode {
   const recent = (kernel: string): boolean => {
     const [major = 0, minor = 0] = kernel.split('.').map((part) => Number.parseInt(part, 10));
     return major > 5 || (major === 5 && minor >= 13);
   };
-  return source === 'packages' && minorOf(version) >= 33 && kernels.every(recent) ? 'nftables' : 'iptables';
+  return sameNft && minorOf(version) >= 33 && kernels.every(recent) ? 'nftables' : 'iptables';
 }
 
 const isV1beta4 = ({ release }: NodeSettings): boolean => minorOf(release.version) >= 31;

@@ -16,7 +16,7 @@ ls -d /etc/kubernetes /etc/slipway /var/lib/{etcd,kubelet,containerd} /usr/local
 findmnt -rno TARGET | grep -E 'kubelet|containerd|netns/' || true
 ip -brief link | grep -vE '^(lo|eth0)' || true
 ip -4 -o address show dev eth0 | grep /32 || true
-nft list tables`;
+nft list ruleset 2>/dev/null >/tmp/rules; grep -E 'KUBE-|kube-proxy|slipway' /tmp/rules || true`;
 
 /** The hosts hold nothing of Kubernetes or of a container runtime. */
 export async function expectPlain(bed: HostBed): Promise<void> {

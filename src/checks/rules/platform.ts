@@ -45,6 +45,15 @@ export const system: Rule = function* (machine, { spec }) {
   if (!survey.systemd) {
     yield error(machine, 'SYSTEMD_MISSING', `${name} was not booted by systemd.`, 'Use a host that runs systemd.');
   }
+  if (
+    role !== 'etcd' &&
+    spec.kubernetes.kubeProxy.mode === 'nftables' &&
+    facts.nftVersion &&
+    isOlder(facts.nftVersion, '1.1')
+  ) {
+    const message = `${name} has nft ${facts.nftVersion}, which crashes if kube-proxy's is much newer, and the pod network needs it.`;
+    yield warning(machine, 'NFT_TOO_OLD', message, 'Set kubernetes.kubeProxy.mode to iptables.');
+  }
   if (isOlder(facts.kernel, '4.18')) {
     yield error(machine, 'KERNEL_TOO_OLD', `${name} runs Linux ${facts.kernel}.`, 'Install Linux 4.18 or newer.');
   } else if (role !== 'etcd' && spec.kubernetes.kubeProxy.mode === 'nftables' && isOlder(facts.kernel, '5.13')) {

@@ -7,6 +7,7 @@ import { floatingAddressFiles, HOLDERS } from '../../kubeadm/floating-address.ts
 import { found } from '../../kubeadm/founding.ts';
 import { initializeCluster } from '../../kubeadm/initialize.ts';
 import { messageOf } from '../../model/error.ts';
+import { providerName } from '../../spec/groups.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import { etcdUrlOf, peerUrlOf } from '../clients.ts';
 import { controlPlanesOf, etcdMembersOf } from '../roster.ts';
@@ -22,9 +23,8 @@ async function resolveProxyMode(session: Session, { signal }: Task): Promise<Pro
   // Machines that the provider makes are alike, so they need not be waited for.
   const telling = record.machines.filter(({ role, host }) => host !== undefined || role !== 'worker');
   const kernels = await Promise.all(telling.map(async (machine) => (await session.facts(machine, signal)).kernel));
-  const mode =
-    record.cluster.spec.kubernetes.kubeProxy.mode ??
-    defaultProxyMode({ version: record.version, source: record.releaseSource }, kernels);
+  const sameNft = record.releaseSource === 'packages' && providerName(record.cluster.spec) === 'local';
+  const mode = record.cluster.spec.kubernetes.kubeProxy.mode ?? defaultProxyMode(record.version, kernels, sameNft);
   await session.update(() => (record.proxyMode = mode));
   return mode;
 }
