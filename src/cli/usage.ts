@@ -1,18 +1,12 @@
 import { SlipwayError } from '../model/error.ts';
+import { DURATION_FIX, durationOf } from '../util/duration.ts';
 
 export const usageError = (message: string, fix: string): SlipwayError =>
   new SlipwayError(message, { code: 'USAGE', fix, badInput: true });
 
-const LONGEST_MS = 7 * 24 * 3_600_000;
-const DURATION = /^(?:(\d+(?:\.\d+)?)h)?(?:(\d+(?:\.\d+)?)m)?(?:(\d+(?:\.\d+)?)s)?(?:(\d+)ms)?$/;
-
-/** Milliseconds in `90s`, `5m` or `1h30m`. */
+/** The value of --timeout, in milliseconds. */
 export function parseDuration(text: string): number {
-  const [, hours = 0, minutes = 0, seconds = 0, rest = 0] = DURATION.exec(text) ?? [];
-  const ms = Math.round(((Number(hours) * 60 + Number(minutes)) * 60 + Number(seconds)) * 1000 + Number(rest));
-  if (ms > 0 && ms <= LONGEST_MS) return ms;
-  throw usageError(
-    `--timeout cannot be ${JSON.stringify(text)}.`,
-    'Give a duration with its unit, above zero and at most 168h: 90s, 5m or 1h30m.',
-  );
+  const ms = durationOf(text);
+  if (ms !== undefined) return ms;
+  throw usageError(`--timeout cannot be ${JSON.stringify(text)}.`, DURATION_FIX);
 }

@@ -40,6 +40,13 @@ export function deleteCluster(
   return changing(outer, name, 'delete', async (session, lock) => {
     const { context, provider, record } = session;
     const subject = clusterSubject(name);
+    if (record.cluster.spec.deletionProtection) {
+      throw new SlipwayError(`The cluster "${name}" is protected from deletion.`, {
+        code: 'DELETION_PROTECTED',
+        subject,
+        fix: 'Set spec.deletionProtection to false and run `slipway apply -f FILE`. Then repeat the command.',
+      });
+    }
     const { machines } = await session.observe(context.signal);
     const recorded = new Map(record.machines.map((machine) => [machine.name, machine]));
 

@@ -1,4 +1,5 @@
 import type { Role } from '../model/results.ts';
+import { durationOf } from '../util/duration.ts';
 import type { ClusterSpec, Group } from './schema.ts';
 
 export interface NamedGroup {
@@ -28,3 +29,17 @@ export const groupsOf = (spec: ClusterSpec): NamedGroup[] => [
 ];
 
 export const providerName = (spec: ClusterSpec): ProviderName => (spec.provider.ssh ? 'ssh' : 'local');
+
+export interface Rollout {
+  readonly strategy: 'in-place' | 'replace';
+  readonly maxSurge: number;
+  readonly maxUnavailable: number;
+  readonly drainTimeoutMs: number;
+}
+
+/** A group's `rollout` with its defaults, which depend on the strategy. */
+export function rolloutOf({ rollout = {} }: Pick<Group, 'rollout'>): Rollout {
+  const { strategy = 'in-place', maxSurge = 1, drainTimeout = '' } = rollout;
+  const { maxUnavailable = strategy === 'replace' && maxSurge > 0 ? 0 : 1 } = rollout;
+  return { strategy, maxSurge, maxUnavailable, drainTimeoutMs: durationOf(drainTimeout) ?? 600_000 };
+}

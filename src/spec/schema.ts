@@ -47,6 +47,7 @@ const spec = z.strictObject({
   release: release.prefault({}).describe('Where the binaries and images of Kubernetes come from.'),
   proxy: proxy.optional().describe('The HTTP proxy of the machines.'),
   registry: registry.prefault({}).describe('Image registries.'),
+  deletionProtection: z.boolean().optional().describe('While this is true, `delete` refuses the cluster.'),
 });
 
 export const clusterSchema = z.strictObject({

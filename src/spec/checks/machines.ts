@@ -3,12 +3,14 @@ import { type Fault, repeats } from '../fault.ts';
 import { providerName, RESERVED_GROUP_NAMES } from '../groups.ts';
 import { type ClusterSpec, endpointType } from '../schema.ts';
 import { ENDPOINT, type PlacedGroup, placedGroups, placedHosts, PROVIDER } from './places.ts';
+import { checkRollout } from './rollout.ts';
 
 export function* checkMachines(spec: ClusterSpec, clusterName: string): Generator<Fault> {
   const groups = placedGroups(spec);
   for (const group of groups) {
     yield* checkSize(group, spec);
     yield* checkContents(group);
+    yield* checkRollout(group);
   }
   yield* checkWorkerNames(
     groups.filter(({ role }) => role === 'worker'),

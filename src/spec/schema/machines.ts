@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { familyOf, isAddress, isCidr } from '../../util/cidr.ts';
+import { DURATION_FIX, durationOf } from '../../util/duration.ts';
 import {
   absolutePath,
   address,
@@ -141,6 +142,22 @@ const file = z
 
 const commands = z.array(z.string()).default([]);
 
+const machineCount = z.int().min(0).max(MAX_GROUP_SIZE).optional();
+
+const rollout = z.strictObject({
+  strategy: z
+    .enum(['in-place', 'replace'])
+    .optional()
+    .describe('`in-place`, the default, upgrades each machine. `replace` makes a new one and removes the old.'),
+  maxSurge: machineCount.describe('How many extra machines may exist while machines are replaced. By default 1.'),
+  maxUnavailable: machineCount.describe('How many machines may be out of service. By default 1, or 0 with `replace`.'),
+  drainTimeout: z
+    .string()
+    .refine((text) => durationOf(text) !== undefined, complaint('is not a duration', DURATION_FIX))
+    .optional()
+    .describe('How long the pods of one machine may take to leave. By default `10m`.'),
+});
+
 const groupFields = {
   count: z.int().min(0).max(MAX_GROUP_SIZE).optional().describe('How many machines: by default one, or one per host.'),
   hosts: z.array(hostEntry).optional().describe('Existing machines. A plain string is an address.'),
@@ -170,6 +187,7 @@ const groupFields = {
     })
     .prefault({})
     .describe('Shell commands to run as root on each machine.'),
+  rollout: rollout.optional().describe('How changes reach the machines.'),
 };
 
 export const group = z.strictObject(groupFields).meta({ id: 'Group' });
