@@ -1,5 +1,5 @@
 import type { HostFacts } from '../host/facts.ts';
-import type { KubeObject } from '../kube/objects.ts';
+import { type KubeObject, tolerates } from '../kube/objects.ts';
 import type { Finding } from '../model/finding.ts';
 import { quoted } from '../util/text.ts';
 import type { Path } from '../util/yaml.ts';
@@ -33,19 +33,13 @@ export function checkPlacement(renderings: readonly Rendering[], nodes: readonly
   });
 }
 
-const tolerates = (toleration: unknown, { key, value = '', effect }: Taint): boolean =>
-  (at(toleration, 'effect') || effect) === effect &&
-  (at(toleration, 'key') || key) === key &&
-  (at(toleration, 'operator') === 'Exists' ||
-    (at(toleration, 'key') === key && (at(toleration, 'value') ?? '') === value));
-
 function* taintFlaws(object: KubeObject, nodes: readonly PlannedNode[]): Generator<Flaw> {
   const [path, pod] = [podSpecPath(object), podSpecOf(object)];
   if (!path || object.kind === 'PodTemplate' || at(object, 'spec', 'replicas') === 0 || at(pod, 'nodeName')) return;
   const obstacles = nodes.map(({ taints }) =>
     taints.find(
       (taint) =>
-        taint.effect !== 'PreferNoSchedule' && !listAt(pod, 'tolerations').some((each) => tolerates(each, taint)),
+        taint.effect !== 'PreferNoSchedule' && !listAt(pod, 'tolerations').some((each) => tolerates(each ?? {}, taint)),
     ),
   );
   if (nodes.length === 0 || obstacles.includes(undefined)) return;

@@ -1,6 +1,6 @@
-import { isTransient } from '../model/error.ts';
+import { isTransient, messageOf, SlipwayError } from '../model/error.ts';
 import type { Connection } from './connection.ts';
-import { Http } from './http.ts';
+import { Http, HttpError } from './http.ts';
 
 /** Ids are 64-bit numbers, kept as the decimal strings that the gateway uses. */
 export interface EtcdMember {
@@ -43,6 +43,19 @@ interface RawStatus {
   version: string;
 }
 
+const memberOf = ({ ID, name = '', peerURLs = [], clientURLs = [], isLearner = false }: RawMember): EtcdMember => ({
+  id: ID,
+  name,
+  peerUrls: peerURLs,
+  clientUrls: clientURLs,
+  isLearner,
+});
+
+/** Refusals that pass with time. etcd gives them the status of those that never do, so only their text tells. */
+const PASSING = /in sync with leader|not enough started members|too many learner|Peer URLs already exists|not leader/;
+
+const saidBy = (error: unknown, text: RegExp): boolean => error instanceof HttpError && text.test(error.message);
+
 /** One etcd member, through its JSON gateway. */
 export class EtcdClient {
   readonly url: string;
@@ -61,13 +74,43 @@ export class EtcdClient {
   /** As this member knows them, so it also answers without quorum. */
   async members(signal: AbortSignal): Promise<EtcdMember[]> {
     const { members = [] } = await this.call<{ members?: RawMember[] }>('cluster/member/list', {}, signal);
-    return members.map(({ ID, name = '', peerURLs = [], clientURLs = [], isLearner = false }) => ({
-      id: ID,
-      name,
-      peerUrls: peerURLs,
-      clientUrls: clientURLs,
-      isLearner,
-    }));
+    return members.map(memberOf);
+  }
+
+  /** Adds a member that does not vote yet, unless one has that address already. `members` includes it. */
+  async addLearner(peerUrl: string, signal: AbortSignal): Promise<{ id: string; members: EtcdMember[] }> {
+    await this.read(signal);
+    const members = await this.members(signal);
+    const known = members.find(({ peerUrls }) => peerUrls.includes(peerUrl));
+    if (known) return { id: known.id, members };
+    type Reply = { member: RawMember; members: RawMember[] };
+    const added = await this.#change<Reply>('cluster/member/add', { peerURLs: [peerUrl], isLearner: true }, signal);
+    return { id: added.member.ID, members: added.members.map(memberOf) };
+  }
+
+  /** Gives a learner its vote. The error is transient until it has caught up. */
+  async promote(id: string, signal: AbortSignal): Promise<void> {
+    await this.#change('cluster/member/promote', { ID: id }, signal).catch((error: unknown) => {
+      if (!saidBy(error, /can only promote a learner member$/)) throw error;
+    });
+  }
+
+  /** Succeeds when the member is gone already. Ask another member than the one that leaves. */
+  async remove(id: string, signal: AbortSignal): Promise<void> {
+    await this.#change('cluster/member/remove', { ID: id }, signal).catch((error: unknown) => {
+      if (!saidBy(error, /member not found/)) throw error;
+    });
+  }
+
+  /** Only the leader can hand over. On another member this succeeds only if `toId` leads already. */
+  async moveLeader(toId: string, signal: AbortSignal): Promise<void> {
+    if ((await this.status(signal)).leader === toId) return;
+    await this.#change('maintenance/transfer-leadership', { targetID: toId }, signal);
+  }
+
+  /** The gateway's stream of a snapshot, as it arrives. */
+  snapshotStream(signal: AbortSignal): AsyncIterable<Buffer> {
+    return this.#http.stream({ method: 'POST', path: '/v3/maintenance/snapshot', body: {} }, signal);
   }
 
   async status(signal: AbortSignal): Promise<EtcdStatus> {
@@ -105,5 +148,15 @@ export class EtcdClient {
 
   close(): void {
     this.#http.close();
+  }
+
+  async #change<T>(method: string, body: object, signal: AbortSignal): Promise<T> {
+    try {
+      return await this.call<T>(method, body, signal);
+    } catch (cause) {
+      if (!(cause instanceof SlipwayError) || !saidBy(cause, PASSING)) throw cause;
+      const fix = 'Bring every member of etcd back to health, then repeat the command.';
+      throw new SlipwayError(messageOf(cause), { ...cause.finding, fix, transient: true, cause });
+    }
   }
 }

@@ -1,7 +1,9 @@
-import type { ClientRequest } from 'node:http';
+import { once } from 'node:events';
+import type { ClientRequest, IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
 import { isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
+import { text as readText } from 'node:stream/consumers';
 import { checkServerIdentity, connect, createSecureContext, type SecureContext } from 'node:tls';
 import { codeOf, messageOf, type Problem, SlipwayError } from '../model/error.ts';
 import type { Connection } from './connection.ts';
@@ -79,6 +81,30 @@ export class Http {
       evidence: [{ source: `${call.method} ${call.path}`, text: text.slice(0, 300) }],
       fix: 'Check that this address and port belong to the cluster.',
     });
+  }
+
+  /** The body of a 2xx reply of any size, piece by piece. The call's timeout limits each silence, not the whole. */
+  async *stream(call: HttpRequest, signal: AbortSignal): AsyncIterable<Buffer> {
+    const { method, path, body, timeoutMs = REQUEST_TIMEOUT_MS } = call;
+    const headers = { ...(await this.headers()), 'content-type': 'application/json' };
+    const sent = request(this.urlOf(path), { method, headers, agent: this.agent, signal });
+    const silence = setTimeout(() => sent.destroy(new Error(`no data within ${timeoutMs / 1000} s`)), timeoutMs);
+    try {
+      // Once the reply has begun, it is the reply that reports a failure.
+      sent.on('error', () => undefined).end(JSON.stringify(body));
+      const [response] = (await once(sent, 'response')) as [IncomingMessage];
+      const status = response.statusCode ?? 0;
+      if (status < 200 || status > 299) throw this.refusal(call, { status, text: await readText(response) });
+      for await (const chunk of response) {
+        silence.refresh();
+        yield chunk as Buffer;
+      }
+    } catch (error) {
+      throw signal.aborted ? signal.reason : this.failure(error);
+    } finally {
+      clearTimeout(silence);
+      sent.destroy();
+    }
   }
 
   refusal(call: Pick<HttpRequest, 'method' | 'path'>, { status, text }: HttpReply): HttpError {

@@ -7,6 +7,7 @@ export interface OwnerReference {
   readonly kind: string;
   readonly name: string;
   readonly uid: string;
+  readonly controller?: boolean;
 }
 
 export interface Metadata {
@@ -46,6 +47,10 @@ export interface Taint {
   readonly effect: string;
 }
 
+export interface Toleration extends Partial<Taint> {
+  readonly operator?: string;
+}
+
 export interface Node extends Named {
   readonly spec?: {
     readonly podCIDR?: string;
@@ -82,6 +87,9 @@ export interface ContainerStatus {
 
 export interface PodSpec {
   readonly nodeName?: string;
+  readonly nodeSelector?: Labels;
+  readonly tolerations?: readonly Toleration[];
+  readonly volumes?: readonly { readonly name: string; readonly emptyDir?: { readonly medium?: string } }[];
   readonly containers: readonly { readonly name: string; readonly image?: string }[];
 }
 
@@ -131,6 +139,16 @@ export const conditionOf = (
 
 export const isNodeReady = (node: Node): boolean => conditionOf(node, 'Ready')?.status === 'True';
 export const isPodReady = (pod: Pod): boolean => conditionOf(pod, 'Ready')?.status === 'True';
+
+export const controllerOf = ({ metadata }: Pod): OwnerReference | undefined =>
+  metadata.ownerReferences?.find(({ controller }) => controller);
+
+export const tolerates = (
+  { key, operator, value, effect }: Toleration,
+  taint: { readonly key: string; readonly value?: string | undefined; readonly effect: string },
+): boolean =>
+  (!effect || effect === taint.effect) &&
+  (operator === 'Exists' ? !key || key === taint.key : key === taint.key && (value ?? '') === (taint.value ?? ''));
 
 /** Without the leading `v`. */
 export const kubeletVersionOf = (node: Node): string | undefined =>
