@@ -1,4 +1,5 @@
 import { Argument, Command, Option } from 'commander';
+import { addMachineCommands, extendPlanAndApply } from './change-commands.ts';
 import type { Session } from './session.ts';
 import { parseDuration } from './usage.ts';
 
@@ -47,6 +48,8 @@ export function createProgram(dispatch: Dispatch, configure: (program: Command) 
   configure(program);
   addFileCommands(program, dispatch);
   addChangeCommands(program, dispatch);
+  extendPlanAndApply(program);
+  addMachineCommands(program, { dispatch, add, yes, timeout });
   addUseCommands(program, dispatch);
   addToolCommands(program, dispatch);
   return program;

@@ -41,11 +41,30 @@ export function renderChanges(changes: readonly Change[], style: Style): string 
   });
 }
 
+const DISRUPTIONS: Readonly<Record<Exclude<Change['disruption'], 'none'>, string>> = {
+  restart: 'components restart; pods stay where they are',
+  drain: "the machine's pods are evicted, within their disruption budgets",
+  outage: 'a service is down for a while',
+  'data-loss': 'data is deleted for good',
+};
+
+/** Says what the disruptions in the table mean. */
+const renderLegend = (changes: readonly Change[], style: Style): string =>
+  Object.entries(DISRUPTIONS)
+    .filter(([word]) => changes.some(({ disruption }) => disruption === word))
+    .map(([word, meaning]) => `${style.yellow(word)}: ${meaning}`)
+    .join('\n');
+
 export function renderPlan({ findings, changes }: Plan, style: Style): string {
   const errors = findings.filter(isError).length;
   let verdict = changes.length > 0 ? `Apply would make ${plural(changes.length, 'change')}.` : 'No changes.';
   if (errors > 0) verdict = style.red(`Apply would refuse: ${plural(errors, 'error')} to put right first.`);
-  return paragraphs(renderChanges(changes, style), renderFindings(findings, style), verdict);
+  return paragraphs(
+    renderChanges(changes, style),
+    renderLegend(changes, style),
+    renderFindings(findings, style),
+    verdict,
+  );
 }
 
 const STATUSES = ['passed', 'failed', 'unknown', 'skipped'] as const;

@@ -6,10 +6,12 @@ import type { ReleaseSource } from '../../release/release.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
 import { formatDuration } from '../../util/duration.ts';
 import { findProgram } from '../../util/process.ts';
+import { EXIT_CHANGES } from '../change-commands.ts';
 import type { Credentials } from '../kubeconfig/merge.ts';
 import { countChecks, paragraphs, renderFindings, renderPlan, renderProof } from '../render.ts';
 import type { Session } from '../session.ts';
 import { indent, oneLine, plural, printable, shellWord, type Style } from '../text.ts';
+import { refuseToOverwrite, requestOfPlan, savePlan } from './saved-plan.ts';
 import { readSpec } from './spec-file.ts';
 
 interface Options {
@@ -19,6 +21,11 @@ interface Options {
   readonly yes?: boolean;
   readonly pruneData?: boolean;
   readonly abandonUnreachable?: boolean;
+  readonly dropGroups?: boolean;
+  readonly allowRemovedApis?: boolean;
+  readonly out?: string;
+  readonly plan?: string;
+  readonly detailedExitcode?: boolean;
 }
 
 type Applied = Awaited<ReturnType<typeof import('../../operations/apply.ts').apply>>;
@@ -31,28 +38,39 @@ const requestOf = async (session: Session, name: string | undefined, options: Op
   name,
   releaseSource: options.releaseSource,
   pruneData: options.pruneData,
+  dropGroups: options.dropGroups,
+  abandonUnreachable: options.abandonUnreachable,
+  allowRemovedApis: options.allowRemovedApis,
 });
 
 export async function plan(session: Session, name: string | undefined, options: Options): Promise<void> {
   const request = await requestOf(session, name, options);
+  if (options.out !== undefined) await refuseToOverwrite(options.out);
   const operation = await import('../../operations/plan.ts');
-  const result = await session.operate({ doing: 'planning', ...options }, (context) =>
-    operation.plan(context, request),
+  const planned = await session.operate({ doing: 'planning', ...options }, (context) =>
+    operation.planWithBasis(context, request),
   );
-  session.result(result, (style) => renderPlan(result, style));
-  if (result.findings.some(isError)) session.exitCode = 1;
+  const { findings, changes } = planned;
+  if (findings.some(isError)) session.exitCode = 1;
+  else {
+    if (options.out !== undefined) await savePlan(options.out, planned, request, options.file);
+    if (options.detailedExitcode && changes.length > 0) session.exitCode = EXIT_CHANGES;
+  }
+  session.result({ findings, changes }, (style) => renderPlan(planned, style));
 }
 
 export async function apply(session: Session, name: string | undefined, options: Options): Promise<void> {
-  const request = await requestOf(session, name, options);
+  const saved = options.plan === undefined ? undefined : await requestOfPlan(session, options.plan, name, options.file);
+  const request = saved ?? (await requestOf(session, name, options));
   const operation = await import('../../operations/apply.ts');
   try {
-    const conditions = { doing: 'applying', ...options };
+    const conditions = { doing: 'applying', ...options, ...(saved && { yes: true }) };
     const result = await session.operate(conditions, (context) => operation.apply(context, request));
     session.result(result, (style) => summarize(session, result, style));
     if (!result.proof.ok) session.exitCode = 1;
   } catch (error) {
-    if (!(error instanceof SlipwayError && error.badInput)) {
+    if (saved) session.advice = 'A saved plan serves for one run. To carry on from here, make a new one.';
+    else if (!(error instanceof SlipwayError && error.badInput)) {
       const input = options.file === '-' ? ', with the same spec on standard input' : '';
       session.advice = `To carry on from here, run${input}:\n  ${session.hint(...session.args)}`;
     }
