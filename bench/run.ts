@@ -1,6 +1,8 @@
 // `npm run bench [-- ROUNDS]`: times the creation of examples/local-ha.yaml against the order of kubeadm's own guide.
+// `npm run bench -- upgrade`: times an upgrade against plain kubeadm's.
 import { execFileSync } from 'node:child_process';
 import { BIN } from '../test/bed/cli.ts';
+import { needsOf } from '../test/bed/needs.ts';
 import { obstacle, runSealed, sweep } from '../test/bed/seal.ts';
 
 const reason = obstacle();
@@ -9,5 +11,8 @@ if (reason) {
   process.exit(1);
 }
 execFileSync(process.execPath, [BIN, 'release', 'build', '--release-source=packages'], { stdio: ['ignore', 2, 2] });
+const upgrade = process.argv[2] === 'upgrade';
+if (upgrade) for (const prepare of needsOf('change/upgrade')) await prepare();
 sweep();
+if (upgrade) process.exit(runSealed(['npx', 'tsx', 'bench/upgrade.ts', ...process.argv.slice(3)]));
 process.exit(runSealed(['npx', 'tsx', 'bench/create.ts', ...process.argv.slice(2)]));

@@ -23,7 +23,7 @@ export async function freePort(): Promise<number> {
 }
 
 /** Takes a program out of the top layer of its image. */
-function unpack(image: Image, name: string, directory: string): string {
+export function unpack(image: Image, name: string, directory: string): string {
   const blob = (digest: string) => `blobs/${digest.replace(':', '/')}`;
   const { layers } = JSON.parse(execFileSync('tar', ['-xOf', image.path, blob(image.digest)]).toString());
   const folder = join(directory, `${name}-image`);
@@ -45,9 +45,9 @@ export interface ThrowawayApi {
 }
 
 /** A real etcd, API server and controller manager as plain processes. It has no nodes, so its pods stay Pending. */
-export async function startApiServer(): Promise<ThrowawayApi> {
+export async function startApiServer(version?: string, extraFlags: Record<string, string> = {}): Promise<ThrowawayApi> {
   assertSealed();
-  const [{ images }, pki] = await Promise.all([cachedRelease(), createPki()]);
+  const [{ images }, pki] = await Promise.all([cachedRelease(version), createPki()]);
   const directory = mkdtempSync(join(tmpdir(), 'slipway-api-'));
   const file = (name: string, text: string) => {
     writeFileSync(join(directory, name), text, { mode: 0o600 });
@@ -109,13 +109,14 @@ export async function startApiServer(): Promise<ThrowawayApi> {
       'service-cluster-ip-range': '10.96.0.0/16',
       'authorization-mode': 'RBAC',
       'allow-privileged': true,
+      ...extraFlags,
     });
     await answers('/readyz');
     start('kube-controller-manager', {
       kubeconfig,
       'leader-elect': false,
       'secure-port': 0,
-      controllers: 'namespace,garbagecollector,serviceaccount,deployment,replicaset,job',
+      controllers: 'namespace,garbagecollector,serviceaccount,deployment,replicaset,job,disruption',
     });
     await answers('/api/v1/namespaces/default/serviceaccounts/default');
   } catch (error) {

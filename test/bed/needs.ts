@@ -6,6 +6,7 @@ const release = (version: string) => () => {
 };
 const newest = release('1.34.3');
 const previous = release('1.33.4');
+const beforePrevious = release('1.32.3');
 const oldest = release('1.29.4');
 const mirrors = async () => (await import('./mirrors.ts')).prepareMirrors(CACHE);
 
@@ -17,6 +18,11 @@ const vm = async () => {
 };
 
 const EXTRA: Record<string, (() => unknown)[]> = {
+  'change/hosts': [hosts],
+  'change/minors': [previous, beforePrevious],
+  'change/replacement': [previous],
+  'change/servers': [previous],
+  'change/upgrade': [previous],
   'local/versions': [previous, oldest],
   'local/docker': [docker],
   'local/upstream': [mirrors],

@@ -1,6 +1,6 @@
 import { afterEach, expect, test } from 'vitest';
 import { cachedRelease, measured, TestCluster } from '../../bed/cluster.ts';
-import { podman } from '../../bed/seal.ts';
+import { stageRelease, upgradeScripts } from '../../bed/plain-upgrade.ts';
 
 let cluster: TestCluster;
 afterEach(() => cluster.dispose());
@@ -22,25 +22,11 @@ test(
     expect((await cluster.apply()).json).toMatchObject({ version: '1.33.4', proof: { ok: true } });
     const started = performance.now();
     const next = await cachedRelease('1.34.3');
-    const program = (name: string) => next.files.find(({ target }) => target.endsWith(`/${name}`))!.path;
-    // This CoreDNS is too old for kubeadm to migrate, and a container's kernel cannot be verified.
-    const flags = '--skip-phases addon/coredns --ignore-preflight-errors SystemVerification';
 
     for (const machine of ['cp-1', 'cp-2', 'cp-3', 'general-1']) {
       const container = cluster.machine(machine);
-      for (const [name, { path }] of Object.entries(next.images)) podman('cp', path, `${container}:/var/${name}.tar`);
-      for (const name of ['kubeadm', 'kubelet']) podman('cp', program(name), `${container}:/var/${name}`);
-      await cluster.on(
-        machine,
-        'for tar in /var/*.tar; do ctr -n k8s.io images import $tar; rm $tar; done; install /var/kubeadm /usr/local/bin',
-      );
-      await cluster.on(
-        machine,
-        machine === 'cp-1'
-          ? `kubeadm upgrade apply v1.34.3 -y ${flags},CoreDNSUnsupportedPlugins,CoreDNSMigration`
-          : `kubeadm upgrade node ${flags}`,
-      );
-      await cluster.on(machine, 'install /var/kubelet /usr/local/bin; systemctl restart kubelet');
+      stageRelease(container, next);
+      for (const script of Object.values(upgradeScripts(next, machine === 'cp-1'))) await cluster.on(machine, script);
       const node = async () => (await cluster.tryKubectl(['get', 'node', container, '--no-headers'])).stdout;
       await expect.poll(node, { timeout: 180_000, interval: 1000 }).toMatch(/ Ready .*v1\.34\.3/);
       await expect

@@ -1,0 +1,39 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { ChangingCluster } from '../../bed/changing.ts';
+
+describe('control planes with etcd on them', () => {
+  const cluster = new ChangingCluster('planes');
+  afterAll(() => cluster.dispose());
+  beforeAll(async () => {
+    await cluster.change('creation of 1');
+    await cluster.seed();
+  });
+
+  const expectExactly = async (...machines: string[]) => {
+    const seen = [await cluster.members('cp-1'), await cluster.nodeNames(), cluster.containers()];
+    expect(seen).toEqual([machines, machines, machines]);
+    await cluster.expectData();
+    await cluster.expectSettled();
+  };
+
+  test('go from 1 to 3, although the first run is killed as etcd gains a member', async () => {
+    cluster.write({ controlPlane: { count: 3 } });
+    await cluster.killApplyWhen(async () => (await cluster.members('cp-1')).length > 1);
+    await cluster.change('control planes 1 -> 3, resumed');
+    await expectExactly('cp-1', 'cp-2', 'cp-3');
+  });
+
+  test('a destroyed one is replaced under a new name, and its member is gone', async () => {
+    cluster.destroy('cp-2');
+    await cluster.change('replacing a destroyed control plane');
+    await expectExactly('cp-1', 'cp-3', 'cp-4');
+  });
+
+  test('go from 3 to 1, although the leader leaves and the first run is killed half-way', async () => {
+    await cluster.makeLeader('cp-4');
+    cluster.write({ controlPlane: { count: 1 } });
+    await cluster.killApplyWhen(async () => (await cluster.members('cp-1')).length < 3);
+    await cluster.change('control planes 3 -> 1, resumed');
+    await expectExactly('cp-1');
+  });
+});

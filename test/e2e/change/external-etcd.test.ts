@@ -1,0 +1,30 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { ChangingCluster } from '../../bed/changing.ts';
+
+describe('etcd on machines of its own', () => {
+  const cluster = new ChangingCluster('store', { etcd: { count: 1 } });
+  afterAll(() => cluster.dispose());
+  beforeAll(async () => {
+    await cluster.change('creation of 1 with external etcd');
+    await cluster.seed();
+  });
+
+  const expectExactly = async (...members: string[]) => {
+    expect([await cluster.members('etcd-1'), cluster.containers()]).toEqual([members, ['cp-1', ...members]]);
+    const flag = /--etcd-servers=(\S+)/.exec(await cluster.inside('cp-1', 'ps -ww -C kube-apiserver -o args='));
+    expect(flag?.[1]?.split(',')).toHaveLength(members.length);
+    await cluster.expectData();
+    await cluster.expectSettled();
+  };
+
+  test('grows from 1 to 3, and the API server learns of them', async () => {
+    await cluster.change('external etcd 1 -> 3', { etcd: { count: 3 } });
+    await expectExactly('etcd-1', 'etcd-2', 'etcd-3');
+  });
+
+  test('shrinks from 3 to 1, although the leader leaves', async () => {
+    await cluster.makeLeader('etcd-3');
+    await cluster.change('external etcd 3 -> 1', { etcd: { count: 1 } });
+    await expectExactly('etcd-1');
+  });
+});
