@@ -23,6 +23,7 @@ output, with \`findings\` beside it when there are several. \`kubeconfig -o json
 | 0 | Done, or healthy |
 | 1 | Failed, unhealthy, or a plan with errors |
 | 2 | Bad input or usage |
+| 3 | Only from \`plan --detailed-exitcode\`: there are changes |
 | 130 | Interrupted. The first Ctrl-C or SIGTERM lets running steps clean up; a second leaves at once |
 
 ## Environment

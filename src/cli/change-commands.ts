@@ -21,23 +21,25 @@ const consents = (): Option[] => [
   new Option('--allow-removed-apis', 'upgrade although clients have used APIs that the new version lacks'),
 ];
 
-/** Gives `plan` and `apply` their options for consent and for pipelines. */
-export function extendPlanAndApply({ commands }: Command): void {
+/** Gives `plan`, `apply` and `delete` their options for consent and for pipelines. */
+export function addPipelineOptions({ commands }: Command): void {
   const planned = ['releaseSource', 'pruneData', ...consents().map((option) => option.attributeName())];
   const own: Record<string, Option[]> = {
+    delete: [new Option('--ignore-protection', 'delete it although the spec has deletionProtection')],
     plan: [
+      ...consents(),
       new Option('--out <FILE>', 'save the plan for apply --plan'),
       new Option('--detailed-exitcode', `exit with ${EXIT_CHANGES} when there are changes`),
     ],
     apply: [
+      ...consents(),
       new Option('--plan <FILE>', 'make the changes of a saved plan without asking, unless it is stale').conflicts(
         planned,
       ),
     ],
   };
   for (const command of commands) {
-    const options = own[command.name()];
-    if (options) for (const option of [...consents(), ...options]) command.addOption(option);
+    for (const option of own[command.name()] ?? []) command.addOption(option);
   }
 }
 

@@ -1,5 +1,5 @@
 import { Argument, Command, Option } from 'commander';
-import { addMachineCommands, extendPlanAndApply } from './change-commands.ts';
+import { addMachineCommands, addPipelineOptions } from './change-commands.ts';
 import type { Session } from './session.ts';
 import { parseDuration } from './usage.ts';
 
@@ -48,7 +48,7 @@ export function createProgram(dispatch: Dispatch, configure: (program: Command) 
   configure(program);
   addFileCommands(program, dispatch);
   addChangeCommands(program, dispatch);
-  extendPlanAndApply(program);
+  addPipelineOptions(program);
   addMachineCommands(program, { dispatch, add, yes, timeout });
   addUseCommands(program, dispatch);
   addToolCommands(program, dispatch);

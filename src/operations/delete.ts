@@ -15,6 +15,8 @@ import { controlPlanesOf } from './roster.ts';
 export interface DeleteOptions {
   /** Go on without the hosts that cannot be reached. They keep whatever runs on them. */
   readonly abandonUnreachable?: boolean;
+  /** For a protected cluster that is too broken for `apply` to lift the protection. */
+  readonly ignoreProtection?: boolean;
 }
 
 const FACTS_DEADLINE_MS = 10_000;
@@ -40,11 +42,11 @@ export function deleteCluster(
   return changing(outer, name, 'delete', async (session, lock) => {
     const { context, provider, record } = session;
     const subject = clusterSubject(name);
-    if (record.cluster.spec.deletionProtection) {
+    if (record.cluster.spec.deletionProtection && !options.ignoreProtection) {
       throw new SlipwayError(`The cluster "${name}" is protected from deletion.`, {
         code: 'DELETION_PROTECTED',
         subject,
-        fix: 'Set spec.deletionProtection to false and run `slipway apply -f FILE`. Then repeat the command.',
+        fix: 'Set spec.deletionProtection to false and apply the file. If the cluster is past that, add --ignore-protection.',
       });
     }
     const { machines } = await session.observe(context.signal);

@@ -1,3 +1,4 @@
+// oxlint-disable vitest/no-standalone-expect -- Tests call these methods.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'vitest';
 import { launch, type Result, succeeding } from './cli.ts';

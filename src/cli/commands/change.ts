@@ -21,6 +21,7 @@ interface Options {
   readonly yes?: boolean;
   readonly pruneData?: boolean;
   readonly abandonUnreachable?: boolean;
+  readonly ignoreProtection?: boolean;
   readonly dropGroups?: boolean;
   readonly allowRemovedApis?: boolean;
   readonly out?: string;
@@ -124,7 +125,7 @@ export async function remove(session: Session, name: string, options: Options): 
   const result = await session.operate({ doing: 'deleting', ...options }, async (context) => {
     // Read first, since it goes with the state. A half-made cluster has none, and is deleted all the same.
     const credentials = await kubeconfig(context, name).catch(() => undefined);
-    const deleted = await deleteCluster(context, name, { abandonUnreachable: options.abandonUnreachable });
+    const deleted = await deleteCluster(context, name, options);
     if (credentials) await unmerge(context, credentials);
     return deleted;
   });
