@@ -16,8 +16,11 @@ ip -o address show scope global 2>/dev/null | awk '{ print "address=" $2 " " $4 
 for file in /etc/slipway/resolv.conf /run/systemd/resolve/resolv.conf; do [ ! -f $file ] || say resolvConf $file; done
 
 for file in /etc/slipway/stamps/*; do [ ! -f "$file" ] || say stamp "${file##*/} $(cat "$file")"; done
-for file in /etc/kubernetes/kubelet.conf /etc/kubernetes/manifests/etcd.yaml /var/lib/etcd/member/wal; do
+for file in /etc/kubernetes/kubelet.conf /etc/kubernetes/manifests/etcd.yaml /var/lib/etcd/member/wal /etc/slipway/previous; do
   [ ! -e $file ] || say present $file
+done
+for file in /etc/slipway/seals/*; do
+  [ ! -s "$file" ] || sha256sum -c "$file" 2>/dev/null | sed -n "s|^\(.*\): FAILED.*|drift=${file##*/} \1|p"
 done
 systemctl is-active containerd kubelet 2>/dev/null | each active
 

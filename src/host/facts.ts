@@ -3,9 +3,10 @@ import { HOME } from './files.ts';
 import type { Host } from './host.ts';
 import { quote } from './quote.ts';
 import { parseReport, runScript } from './script.ts';
+import type { Seal } from './seal.ts';
 
 /** Small notes that Slipway leaves on a machine: whose it is, and which settings a finished stage was given. */
-export type Stamp = 'cluster' | 'machine' | 'generation' | 'prepared' | 'configured' | 'before' | 'after';
+export type Stamp = 'cluster' | 'machine' | 'generation' | 'prepared' | 'kubelet' | 'configured' | 'before' | 'after';
 
 export interface HostFacts {
   readonly hostname: string;
@@ -27,6 +28,10 @@ export interface HostFacts {
   readonly ownContainerd?: string;
   readonly nftVersion?: string;
   readonly stamps: Readonly<Partial<Record<Stamp, string>>>;
+  /** Sealed files that have been edited or removed since. */
+  readonly drift: readonly { readonly seal: Seal; readonly path: string }[];
+  /** A change of the machine was begun, and neither finished nor taken back. */
+  readonly interrupted: boolean;
   readonly containerdActive: boolean;
   readonly kubeletActive: boolean;
   readonly hasKubeletCredentials: boolean;
@@ -60,6 +65,8 @@ export function parseFacts(text: string): HostFacts {
     ...(one('ownContainerd') && { ownContainerd: one('ownContainerd').replace(/^v/, '') }),
     ...(one('nft') && { nftVersion: one('nft') }),
     stamps: Object.fromEntries(pairs('stamp')),
+    drift: all('drift').map((line) => ({ seal: line.split(' ')[0] as Seal, path: line.replace(/^\S+ /, '') })),
+    interrupted: all('present').includes(`${HOME}/previous`),
     containerdActive: containerd === 'active',
     kubeletActive: kubelet === 'active',
     hasKubeletCredentials: all('present').includes('/etc/kubernetes/kubelet.conf'),
@@ -78,6 +85,8 @@ const STAMPS = `${HOME}/stamps`;
 export const writeStamp = (stamp: Stamp, value: string): string =>
   `(umask 022; mkdir -p ${STAMPS}); echo ${quote(value)} >${STAMPS}/.${stamp}; mv ${STAMPS}/.${stamp} ${STAMPS}/${stamp}`;
 
+/** A shell command that prints a stamp, or nothing. */
+export const readStamp = (stamp: Stamp): string => `cat ${STAMPS}/${stamp} 2>/dev/null || true`;
+
 /** A shell condition. */
-export const hasStamp = (stamp: Stamp, value: string): string =>
-  `[ "$(cat ${STAMPS}/${stamp} 2>/dev/null)" = ${quote(value)} ]`;
+export const hasStamp = (stamp: Stamp, value: string): string => `[ "$(${readStamp(stamp)})" = ${quote(value)} ]`;

@@ -1,21 +1,33 @@
 import type { HostFile } from '../host/files.ts';
 import type { NodeSettings } from '../node/settings.ts';
-import type { ClusterSpec } from '../spec/schema.ts';
+import { type ClusterSpec, endpointType } from '../spec/schema.ts';
 import { readAsset } from '../util/assets.ts';
 
 /** Mounted into the API server. */
-const SETTINGS = '/etc/kubernetes/api-server';
+export const SETTINGS = '/etc/kubernetes/api-server';
 const AUDIT_LOGS = '/var/log/kubernetes/audit';
 
 /** A list of pairs, because some flags repeat. */
 export type Flags = readonly (readonly [name: string, value: string])[];
 
+/**
+ * How long an API server that is told to stop goes on serving, while a load balancer learns from /readyz that it should
+ * look elsewhere. A floating address must not move meanwhile, or the connections to it would be left hanging.
+ */
+export function shutdownDelaySeconds({ endpoint, provider }: ClusterSpec): number {
+  if (!endpoint) return provider.ssh ? 0 : 2;
+  return endpointType(endpoint) === 'floating' ? 0 : 15;
+}
+
 /** Slipway's safe defaults, less those that the user's own arguments replace. */
-export function apiServerFlags({ kubernetes }: ClusterSpec): Flags {
-  const { audit, oidc, encryptSecrets, apiServer } = kubernetes;
+export function apiServerFlags(spec: ClusterSpec): Flags {
+  const { audit, oidc, encryptSecrets, apiServer } = spec.kubernetes;
   const defaults: Record<string, string | undefined> = {
     'kubelet-certificate-authority': '/etc/kubernetes/pki/ca.crt',
     profiling: 'false',
+    'shutdown-delay-duration': `${shutdownDelaySeconds(spec)}s`,
+    // Without it, open watches keep a stopping server alive for a minute.
+    'shutdown-watch-termination-grace-period': '1s',
     ...(encryptSecrets && { 'encryption-provider-config': `${SETTINGS}/encryption.json` }),
     ...(audit.enabled && {
       'audit-policy-file': `${SETTINGS}/audit-policy.yaml`,

@@ -4,6 +4,8 @@ import { SlipwayError } from '../model/error.ts';
 import { machineSubject } from '../model/finding.ts';
 import { readAsset } from '../util/assets.ts';
 
+export const CONTROL_PLANE = ['kube-apiserver', 'kube-controller-manager', 'kube-scheduler'] as const;
+
 interface Container {
   readonly running: boolean;
   /** The folder of its logs, which is another for each version of the manifest. */

@@ -107,16 +107,18 @@ const kubeletConfiguration = ({ facts, release, spec }: NodeSettings): object =>
   ...hostKubeletSettings(facts, release.version),
 });
 
-const proxyConfiguration = ({ facts, release, spec }: NodeSettings, { proxyMode }: ClusterSettings): object => ({
+export const proxyFeatureGates = ({ release, spec }: NodeSettings, proxyMode: ProxyMode): Record<string, boolean> => ({
+  ...spec.kubernetes.featureGates,
+  ...(proxyMode === 'nftables' && minorOf(release.version) < 31 && { NFTablesProxyMode: true }),
+});
+
+const proxyConfiguration = (node: NodeSettings, { proxyMode }: ClusterSettings): object => ({
   apiVersion: 'kubeproxy.config.k8s.io/v1alpha1',
   kind: 'KubeProxyConfiguration',
   ...(proxyMode !== 'none' && { mode: proxyMode }),
-  featureGates: {
-    ...spec.kubernetes.featureGates,
-    ...(proxyMode === 'nftables' && minorOf(release.version) < 31 && { NFTablesProxyMode: true }),
-  },
+  featureGates: proxyFeatureGates(node, proxyMode),
   // Any other value makes kube-proxy resize the connection table of the whole computer.
-  ...(facts.container && { conntrack: { maxPerCore: 0 } }),
+  ...(node.facts.container && { conntrack: { maxPerCore: 0 } }),
 });
 
 function configFiles(node: NodeSettings, documents: readonly object[]): HostFile[] {
@@ -129,23 +131,24 @@ function configFiles(node: NodeSettings, documents: readonly object[]): HostFile
   ];
 }
 
+const initConfiguration = (node: NodeSettings): object => ({
+  apiVersion: apiVersion(node),
+  kind: 'InitConfiguration',
+  // kubeadm insists on making one token. Each join gets its own instead.
+  bootstrapTokens: [{ ttl: '1s' }],
+  localAPIEndpoint: { advertiseAddress: node.addresses[0], bindPort: API_PORT },
+  ...registration(node),
+});
+
 /** For the phases of `kubeadm init`, on a control plane or an etcd machine. */
 export function initFiles(node: NodeSettings, cluster: ClusterSettings): HostFile[] {
-  const init = {
-    apiVersion: apiVersion(node),
-    kind: 'InitConfiguration',
-    // kubeadm insists on making one token. Each join gets its own instead.
-    bootstrapTokens: [{ ttl: '1s' }],
-    localAPIEndpoint: { advertiseAddress: node.addresses[0], bindPort: API_PORT },
-    ...registration(node),
-  };
   // The API server reads its files once, so a change in them has to change its pod.
   const restartOnChange = { metadata: { annotations: { 'slipway.dev/files': fingerprint(apiServerFiles(node, '')) } } };
   // Without this, an etcd that lost its data would come back as a new, empty cluster.
   const neverFound = [{ op: 'add', path: '/spec/containers/0/command/-', value: '--initial-cluster-state=existing' }];
   return [
     ...configFiles(node, [
-      init,
+      initConfiguration(node),
       clusterConfiguration(node, cluster),
       kubeletConfiguration(node),
       proxyConfiguration(node, cluster),
@@ -154,6 +157,17 @@ export function initFiles(node: NodeSettings, cluster: ClusterSettings): HostFil
     { path: `${PATCHES}/etcd+json.json`, content: JSON.stringify(neverFound) },
   ];
 }
+
+/**
+ * For the phase `kubelet-start` on a worker. kubeadm is shown no certificates, since it takes a CA without its key for
+ * an external one, and then asks for all of a control plane's.
+ */
+export const workerFiles = (node: NodeSettings, cluster: ClusterSettings): HostFile[] =>
+  configFiles(node, [
+    initConfiguration(node),
+    { ...clusterConfiguration(node, cluster), certificatesDir: `${HOME}/no-certificates` },
+    { ...kubeletConfiguration(node), authentication: { x509: { clientCAFile: `${PKI}/ca.crt` } } },
+  ]);
 
 export const joinFiles = (node: NodeSettings): HostFile[] =>
   configFiles(node, [

@@ -13,6 +13,7 @@ export const HOLDERS = ['kube-vip', 'keepalived'] as const;
 type Holder = (typeof HOLDERS)[number];
 
 const KEEPALIVED_FOLDER = `${HOME}/keepalived`;
+export const KEEPALIVED_CONFIG = `${KEEPALIVED_FOLDER}/keepalived.conf`;
 
 /** What holds the cluster's floating address, if it has one: kube-vip where the release has it, else keepalived. */
 export function holderOf({ endpoint }: ClusterSpec, release: Release): { name: Holder; image: Image } | undefined {
@@ -143,10 +144,7 @@ ${peers.length > 0 ? `  unicast_src_ip ${own}\n  check_unicast_src\n  unicast_pe
     { name: 'config', hostPath: { path: KEEPALIVED_FOLDER, type: 'Directory' } },
     { name: 'ca', hostPath: { path: `${PKI}/ca.crt`, type: 'File' } },
   ];
-  return [
-    { path: `${KEEPALIVED_FOLDER}/keepalived.conf`, content: config },
-    staticPod('keepalived', container, { volumes }),
-  ];
+  return [{ path: KEEPALIVED_CONFIG, content: config }, staticPod('keepalived', container, { volumes })];
 }
 
 /** The static pod that moves the floating address to a control plane whose API server works. */

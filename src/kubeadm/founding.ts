@@ -1,15 +1,17 @@
 import type { Host } from '../host/host.ts';
 import { quote, quoteAll } from '../host/quote.ts';
 import { runScript } from '../host/script.ts';
+import { seal } from '../host/seal.ts';
 import { SlipwayError } from '../model/error.ts';
 import { machineSubject } from '../model/finding.ts';
 import { lastLines } from '../util/process.ts';
 import { PKI } from './config.ts';
-import { MANIFESTS, STAGED_ETCD_MANIFEST } from './configure.ts';
+import { ETCD_MANIFEST, STAGED_ETCD_MANIFEST } from './configure.ts';
+import { STOP_FUNCTIONS } from './stop.ts';
 
 // etcd is founded by a container that exists only for this. It is given the list of members, and ends once they agree.
 // The static pod then takes over its data. So no manifest ever holds the flags that found a cluster, and none has to be
-// rewritten, which would restart etcd under the API servers.
+// rewritten, which would restart etcd under the API servers. A later member is started in the same way.
 
 const CTR = 'ctr -n k8s.io';
 const FOUNDER = 'slipway-etcd-founder';
@@ -28,9 +30,11 @@ export interface Founding {
   readonly clusterId: string;
   readonly image: string;
   readonly founders: readonly Founder[];
+  /** Set when the cluster exists, and has been told of this member. Its data may be past the default quota. */
+  readonly existing?: { readonly quota: string | undefined };
 }
 
-function founderCommand(self: Founder, { clusterId, image, founders }: Founding): string {
+function founderCommand(self: Founder, { clusterId, image, founders, existing }: Founding): string {
   const flags = {
     name: self.name,
     'data-dir': '/var/lib/etcd',
@@ -45,7 +49,8 @@ function founderCommand(self: Founder, { clusterId, image, founders }: Founding)
     // A socket inside the container: no API server may write before the founding is on record.
     'listen-client-urls': 'unix://founder:0',
     'advertise-client-urls': self.peerUrl.replace(/:2380$/, ':2379'),
-    'election-timeout': '500',
+    ...(existing ? { 'initial-cluster-state': 'existing' } : { 'election-timeout': '500' }),
+    ...(existing?.quota && { 'quota-backend-bytes': existing.quota }),
   };
   const mounts = ['/var/lib/etcd', `${PKI}/etcd`].map(
     (path) => `--mount=type=bind,src=${path},dst=${path},options=rbind:rw`,
@@ -95,6 +100,18 @@ function reasonIn(line: string): string {
 /** Hands the member's data over to its static pod. */
 export async function releaseEtcd(host: Host, signal: AbortSignal): Promise<void> {
   const staged = quote(STAGED_ETCD_MANIFEST);
-  const text = `${REMOVE}\nif [ -f ${staged} ]; then mv ${staged} ${MANIFESTS}/etcd.yaml; fi`;
+  const text = `${REMOVE}\nif [ -f ${staged} ]; then mv ${staged} ${ETCD_MANIFEST}; ${seal('etcd', [ETCD_MANIFEST])}; fi`;
   await runScript(host, { purpose: "put etcd's manifest in place", lock: 'etcd', text }, signal);
+}
+
+/** Readies a machine that is no member to become one. What it holds of an earlier membership is put aside. */
+export async function clearEtcd(host: Host, signal: AbortSignal): Promise<void> {
+  const text = `${STOP_FUNCTIONS}
+systemctl stop kubelet
+${REMOVE}
+stop_pods 0 ${quote(`etcd-${host.name}`)}
+[ ! -f ${ETCD_MANIFEST} ] || mv ${ETCD_MANIFEST} ${STAGED_ETCD_MANIFEST}
+cd /var/lib/etcd 2>/dev/null || exit 0
+if [ -d member/wal ]; then rm -rf member.former; mv member member.former; else rm -rf member; fi`;
+  await runScript(host, { purpose: 'make room for a new etcd member', lock: 'etcd', text }, signal);
 }

@@ -1,8 +1,10 @@
-import { parseAllDocuments } from 'yaml';
+import { parse, parseAllDocuments, stringify } from 'yaml';
 import type { Host } from '../host/host.ts';
 import { runScript } from '../host/script.ts';
+import type { KubeClient } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Release } from '../release/release.ts';
+import { fingerprint } from '../util/fingerprint.ts';
 import { initPhase, KUBEADM_CONFIG } from './config.ts';
 
 /** Stores kubeadm's and the kubelets' settings in the cluster and lets nodes join, as `kubeadm init` does. */
@@ -17,6 +19,26 @@ export async function installKubeProxy(host: Host, signal: AbortSignal): Promise
     { purpose: 'install kube-proxy', lock: 'kube-proxy', text: initPhase('addon kube-proxy') },
     signal,
   );
+}
+
+export const KUBE_PROXY_PATH = '/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy';
+
+/** Changes the image and the feature gates, and like `kubeadm upgrade` keeps whatever else the user has set. */
+export async function updateKubeProxy(
+  api: KubeClient,
+  { image, featureGates }: { image: string; featureGates: Record<string, boolean> },
+  signal: AbortSignal,
+): Promise<void> {
+  const path = '/api/v1/namespaces/kube-system/configmaps/kube-proxy';
+  const { data } = await api.get<{ data: { 'config.conf': string } }>(path, signal);
+  const config = { ...(parse(data['config.conf'], { version: '1.1' }) as object), featureGates };
+  await api.patch(path, { data: { 'config.conf': stringify(config, { version: '1.1' }) } }, 'merge', signal);
+  const gates = Object.keys(featureGates).length > 0 ? fingerprint(featureGates) : null;
+  const template = {
+    metadata: { annotations: { 'slipway.dev/feature-gates': gates } },
+    spec: { containers: [{ name: 'kube-proxy', image }] },
+  };
+  await api.patch(KUBE_PROXY_PATH, { spec: { template } }, 'strategic', signal);
 }
 
 interface Workload {

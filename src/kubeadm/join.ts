@@ -2,6 +2,7 @@ import { randomInt } from 'node:crypto';
 import { FILE_FUNCTIONS, writeFiles } from '../host/files.ts';
 import type { Host } from '../host/host.ts';
 import { runScript } from '../host/script.ts';
+import { seal } from '../host/seal.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { KUBELET_CONFIG } from '../node/kubelet.ts';
 import type { NodeSettings } from '../node/settings.ts';
@@ -65,6 +66,7 @@ else
   timeout --foreground 120 kubeadm join --config ${KUBEADM_CONFIG} --skip-phases preflight >&2 &
   echo $! >/run/slipway-join.pid
   wait $!
+  ${seal('kubelet', [KUBELET_CONFIG])}
 fi
 chmod 600 ${KUBELET_CONFIG}`;
     // A join that an interrupted run left behind may hold a token that is gone, and would wait on it for minutes.

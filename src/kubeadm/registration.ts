@@ -2,6 +2,7 @@ import type { KubeClient } from '../kube/client.ts';
 import type { Node } from '../kube/objects.ts';
 import { CRI_SOCKET } from '../node/containerd.ts';
 import type { NodeSettings } from '../node/settings.ts';
+import type { Taint } from '../spec/schema.ts';
 import { minorOf } from '../spec/versions.ts';
 import { taintsOf } from './config.ts';
 
@@ -15,6 +16,26 @@ const OWN_KEYS = 'slipway.dev/keys';
 
 export const isRegistered = (node: Node | undefined): boolean => node?.metadata.labels?.[GROUP_LABEL] !== undefined;
 
+const ownKeys = (wanted: Wanted): string[] => [
+  ...taintsOf(wanted).map(({ key }) => `taint:${key}`),
+  ...Object.keys(wanted.group.labels).map((key) => `label:${key}`),
+];
+
+const keysOn = (node: Node): string[] => node.metadata.annotations?.[OWN_KEYS]?.split(' ').filter(Boolean) ?? [];
+
+/** The taints of the spec that a Node lacks. */
+export const missingTaints = (node: Node, wanted: Wanted): Taint[] =>
+  taintsOf(wanted).filter(
+    ({ key, effect, value = '' }) =>
+      !node.spec?.taints?.some((has) => has.key === key && has.effect === effect && (has.value ?? '') === value),
+  );
+
+/** Whether a Node has the labels and taints of the spec, and none that have left it. */
+export const isMarkedAsWanted = (node: Node, wanted: Wanted): boolean =>
+  keysOn(node).toSorted().join() === ownKeys(wanted).toSorted().join() &&
+  missingTaints(node, wanted).length === 0 &&
+  Object.entries(wanted.group.labels).every(([key, value]) => node.metadata.labels?.[key] === value);
+
 /** Gives a Node what kubeadm would mark it with, and its group's labels and taints. Others' taints stay. */
 export async function registerNode(
   api: KubeClient,
@@ -23,11 +44,7 @@ export async function registerNode(
   signal: AbortSignal,
 ): Promise<void> {
   const ours = taintsOf(wanted);
-  const earlier = node.metadata.annotations?.[OWN_KEYS]?.split(' ') ?? [];
-  const own = [
-    ...ours.map(({ key }) => `taint:${key}`),
-    ...Object.keys(wanted.group.labels).map((key) => `label:${key}`),
-  ];
+  const earlier = keysOn(node);
   const dropped = earlier.flatMap((key) =>
     key.startsWith('label:') ? [[key.slice('label:'.length), null] as const] : [],
   );
@@ -36,7 +53,7 @@ export async function registerNode(
     .filter((taint) => !ours.some(({ key, effect }) => key === taint.key && effect === taint.effect));
   const controlPlane = {
     'node-role.kubernetes.io/control-plane': '',
-    ...(ours.length > 0 && { 'node.kubernetes.io/exclude-from-external-load-balancers': '' }),
+    'node.kubernetes.io/exclude-from-external-load-balancers': ours.length > 0 ? '' : null,
   };
   const patch = {
     metadata: {
@@ -49,7 +66,7 @@ export async function registerNode(
         [GROUP_LABEL]: wanted.groupName,
       },
       annotations: {
-        [OWN_KEYS]: own.join(' '),
+        [OWN_KEYS]: ownKeys(wanted).join(' '),
         // Before 1.34, `kubeadm upgrade` reads the runtime's socket from here.
         ...(minorOf(wanted.version) < 34 && { 'kubeadm.alpha.kubernetes.io/cri-socket': CRI_SOCKET }),
       },

@@ -7,6 +7,7 @@ import type { KnownMachine } from './serving-requests.ts';
 // Kubelets renew their serving certificates long after `apply` has ended, so a timer on the control planes approves that.
 
 const SCRIPT = `${HOME}/approve-renewals.sh`;
+const MACHINES = 'slipway-machines';
 const UNIT = 'slipway-approve-renewals';
 const DESCRIPTION = "[Unit]\nDescription=Approve the renewal of kubelets' serving certificates\n\n";
 
@@ -42,7 +43,12 @@ export const allowedNames = ({ name, addresses }: KnownMachine): string =>
 
 /** Tells the timer about a machine. Nodes cannot write ConfigMaps, so none can claim another's address. */
 export async function publishMachine(api: KubeClient, machine: KnownMachine, signal: AbortSignal): Promise<void> {
-  const metadata = { name: 'slipway-machines', namespace: 'kube-system' };
+  const metadata = { name: MACHINES, namespace: 'kube-system' };
   const entry = { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { [machine.name]: allowedNames(machine) } };
   await api.apply(entry, signal, { fieldManager: `slipway/${machine.name}` });
+}
+
+export async function unpublishMachine(api: KubeClient, name: string, signal: AbortSignal): Promise<void> {
+  const path = `/api/v1/namespaces/kube-system/configmaps/${MACHINES}`;
+  if (await api.find(path, signal)) await api.patch(path, { data: { [name]: null } }, 'merge', signal);
 }

@@ -58,3 +58,11 @@ export async function approve(api: KubeClient, request: SigningRequest, signal: 
   const patch = { metadata: { resourceVersion: request.metadata.resourceVersion }, status: { conditions: [approved] } };
   await api.patch(`${REQUESTS}/${encodeURIComponent(request.metadata.name)}/approval`, patch, 'merge', signal);
 }
+
+/** A later machine of the same name must not be judged by these. */
+export async function deleteServingRequests(api: KubeClient, name: string, signal: AbortSignal): Promise<void> {
+  for (const request of await listServingRequests(api, signal)) {
+    if (requesterOf(request) === name)
+      await api.delete(`${REQUESTS}/${encodeURIComponent(request.metadata.name)}`, signal);
+  }
+}

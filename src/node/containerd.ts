@@ -3,7 +3,7 @@ import { proxyEnvironment } from './proxy.ts';
 import { cgroupDriver, type NodeSettings } from './settings.ts';
 
 export const CRI_SOCKET = 'unix:///run/containerd/containerd.sock';
-const REGISTRIES = '/etc/containerd/certs.d';
+export const REGISTRIES = '/etc/containerd/certs.d';
 
 /** JSON's strings are TOML's basic strings. */
 const toml = (text: string): string => JSON.stringify(text);
@@ -107,7 +107,9 @@ export async function containerdFiles(settings: NodeSettings): Promise<{ startup
   });
   const proxy = Object.entries(await proxyEnvironment(settings)).map(([name, value]) => `${name}=${toml(value)}\n`);
   // Distributions' units run modprobe first, which is not ours to do on a shared kernel.
-  const dropIn = `[Service]\nEnvironmentFile=${HOME}/proxy.env\n${facts.container ? 'ExecStartPre=\n' : ''}`;
+  const service = `[Service]\nEnvironmentFile=${HOME}/proxy.env\n${facts.container ? 'ExecStartPre=\n' : ''}`;
+  // The version makes the file change with the program, and containerd restarts on that.
+  const dropIn = `${facts.ownContainerd ? '' : `# containerd ${release.containerdVersion}\n`}${service}`;
   return {
     startup: [
       { path: '/etc/containerd/config.toml', content: config },

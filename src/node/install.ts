@@ -8,13 +8,18 @@ import { HOST_PATH, parseReport, succeeded } from '../host/script.ts';
 import type { Role } from '../model/results.ts';
 import type { Image, ImageName, NodeFile, Release } from '../release/release.ts';
 import { mapLimit } from '../util/concurrency.ts';
+import type { NodeSettings } from './settings.ts';
 
 const UPLOADS_AT_ONCE = 3;
 
 /** Remembers each program's digest beside its size and time, since hashing them all takes seconds. */
-const DIGEST_FUNCTIONS = `
+export const DIGEST_FUNCTIONS = `
 note() { echo "${HOME}/digests/$(echo "$1" | tr / _)"; }
 remember() { mkdir -p ${HOME}/digests; echo "$(stat -c %s-%Y "$1") $2" >"$(note "$1")"; }`;
+
+/** A host that came with a containerd keeps it. */
+export const filesFor = ({ release, facts }: Pick<NodeSettings, 'release' | 'facts'>): NodeFile[] =>
+  release.files.filter(({ part }) => !(part === 'runtime' && facts.ownContainerd));
 
 /** Prints `file=PATH DIGEST` for each of the files that is there. */
 export const reportFiles = (files: readonly NodeFile[]): string => `${DIGEST_FUNCTIONS}

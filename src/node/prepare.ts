@@ -4,11 +4,13 @@ import { FILE_FUNCTIONS, HOME, type HostFile, writeFiles } from '../host/files.t
 import type { Host } from '../host/host.ts';
 import { quote, quoteAll } from '../host/quote.ts';
 import { runScript } from '../host/script.ts';
+import { RESEAL, seal, sealedPaths } from '../host/seal.ts';
 import type { Image } from '../release/release.ts';
 import { endpointType } from '../spec/schema.ts';
 import { fingerprint } from '../util/fingerprint.ts';
-import { containerdFiles } from './containerd.ts';
+import { containerdFiles, REGISTRIES } from './containerd.ts';
 import {
+  filesFor,
   importImages,
   missingFiles,
   missingImages,
@@ -23,18 +25,17 @@ import { resetFile } from './reset.ts';
 import type { NodeSettings } from './settings.ts';
 import { systemLines } from './system/index.ts';
 
-/** Takes a machine from a plain system to one on which kubeadm can run, and stamps it with `stamp`. */
+/** Takes a machine from a plain system to one on which kubeadm can run, or to new settings, and stamps it. */
 export async function prepareNode(
   host: Host,
   settings: NodeSettings,
-  { images, stamp }: { images: readonly Image[]; stamp: string },
+  { images, stamps }: { images: readonly Image[]; stamps: Record<'prepared' | 'kubelet', string> },
   task: Task,
 ): Promise<void> {
-  const { facts, release } = settings;
   const run = (purpose: string, lines: readonly string[]): Promise<string> =>
     runScript(host, { purpose, lock: 'node', text: [FILE_FUNCTIONS, ...lines].join('\n') }, task.signal);
 
-  const files = release.files.filter(({ part }) => !(part === 'runtime' && facts.ownContainerd));
+  const files = filesFor(settings);
   const held = await run('be claimed for the cluster', [
     claimLines(settings),
     writeFiles([...resetFiles(settings), ...(await userFiles(settings))]),
@@ -48,6 +49,7 @@ export async function prepareNode(
   const kubelet = kubeletFiles(settings);
   const started = await run('start containerd', [
     systemLines(settings),
+    removeOtherMirrors(containerd.live),
     writeFiles([...containerd.startup, ...containerd.live, ...kubelet]),
     '(umask 022; mkdir -p /etc/kubernetes/manifests /etc/cni/net.d)',
     'systemctl -q enable containerd kubelet',
@@ -57,8 +59,28 @@ export async function prepareNode(
     REPORT_IMAGES,
   ]);
   await importImages(host, missingImages(images, started), task);
-  await run('record its progress', [pinImages(images), writeStamp('prepared', stamp)]);
+  await run('record its progress', [
+    pinImages(images),
+    seal('node', await nodePaths(settings)),
+    seal('kubelet-unit', pathsOf(kubelet)),
+    writeStamp('kubelet', stamps.kubelet),
+    writeStamp('prepared', stamps.prepared),
+  ]);
 }
+
+const pathsOf = (files: readonly { path: string }[]): string[] => files.map(({ path }) => path);
+
+/** The group's own files, and containerd's. */
+export async function nodePaths(settings: NodeSettings): Promise<string[]> {
+  const { startup, live } = await containerdFiles(settings);
+  return pathsOf([...settings.group.files, ...startup, ...live]);
+}
+
+const removeOtherMirrors = (kept: readonly HostFile[]): string => `${sealedPaths('node')} | while IFS= read -r path; do
+  case $path in ${pathsOf(kept)
+    .map((path) => `${quote(path)}) ;; `)
+    .join('')}${REGISTRIES}/*) rm -f -- "$path" ;; esac
+done`;
 
 function resetFiles({ clusterId, group, spec: { endpoint } }: NodeSettings): HostFile[] {
   const floatingAddress = endpoint && endpointType(endpoint) === 'floating' ? endpoint.host : undefined;
@@ -98,6 +120,12 @@ function userFiles({ group, attachment, secretFile }: NodeSettings): Promise<Hos
   );
 }
 
+/** Shell lines that set the scene for a command of the user's. */
+export async function userEnvironment(settings: NodeSettings): Promise<string> {
+  const variables = Object.entries(await proxyEnvironment(settings));
+  return [...variables.map(([name, value]) => `export ${name}=${quote(value)}`), 'umask 022'].join('\n');
+}
+
 export const commandsStamp = (commands: readonly string[]): string => fingerprint(commands);
 
 /** Runs the group's commands in order. They run again if they change, or if they did not all succeed. */
@@ -113,12 +141,13 @@ export async function runUserCommands(
   const stamp = commandsStamp(commands);
   const text = [
     `if ${hasStamp(when, stamp)}; then exit 0; fi`,
-    ...Object.entries(await proxyEnvironment(settings)).map(([name, value]) => `export ${name}=${quote(value)}`),
-    'umask 022',
+    await userEnvironment(settings),
     ...commands.map(
       (command, index) =>
         `sh -c ${quote(command)} 9>&- >&2 || { status=$?; echo 'commands.${when}[${index}] failed' >&2; exit $status; }`,
     ),
+    // What the user's own commands do to a file is not drift.
+    RESEAL,
     writeStamp(when, stamp),
   ].join('\n');
   const fix = `Mend commands.${when} in the spec, then repeat the command.`;

@@ -19,7 +19,7 @@ import type { ClusterRecord } from '../state/record.ts';
 import type { Request } from './desired.ts';
 import type { Observation } from './observe.ts';
 import { releaseRequest, withProxy } from './release-request.ts';
-import { groupOf, nodesOf } from './roster.ts';
+import { groupOf, isStaying, nodesOf } from './roster.ts';
 import type { Session } from './session.ts';
 import { type AddonWork, planAddons } from './steps/addons.ts';
 
@@ -78,7 +78,8 @@ export async function wantedAddons(
   if (isStored && !file) return { renderings: record.addons.wanted.map(asRendering), findings: [] };
   // A credential that cannot be read is reported by the early checks, and only where it is needed.
   const env = await withProxy(record.cluster.spec, context.env).catch(() => context.env);
-  return render({ ...context, env }, record, file, record.addons.wanted, task);
+  const basis = { ...record, version: record.targetVersion ?? record.version };
+  return render({ ...context, env }, basis, file, record.addons.wanted, task);
 }
 
 function checkOnNodes(
@@ -86,11 +87,13 @@ function checkOnNodes(
   { renderings }: Collection,
   facts: ReadonlyMap<string, HostFacts>,
 ): Finding[] {
-  const nodes = nodesOf(record).map((machine) => ({
-    name: machine.name,
-    taints: taintsOf({ spec: record.cluster.spec, role: machine.role, group: groupOf(record, machine) }),
-    addresses: facts.get(machine.name)?.addresses,
-  }));
+  const nodes = nodesOf(record)
+    .filter(isStaying)
+    .map((machine) => ({
+      name: machine.name,
+      taints: taintsOf({ spec: record.cluster.spec, role: machine.role, group: groupOf(record, machine) }),
+      addresses: facts.get(machine.name)?.addresses,
+    }));
   return checkPlacement(renderings, nodes);
 }
 

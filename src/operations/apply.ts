@@ -1,19 +1,22 @@
 import { runSteps } from '../engine/run.ts';
 import type { Step } from '../engine/step.ts';
 import { DAY_MS, expiryOf, issueAdmin } from '../kubeadm/pki.ts';
-import { refuseOnErrors, SlipwayError } from '../model/error.ts';
+import { refuseOnErrors } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
 import type { Change, Proof } from '../model/results.ts';
 import { findRelease, hostArchitecture } from '../release/index.ts';
+import type { ClusterRecord } from '../state/record.ts';
 import type { Context } from './context.ts';
 import { desiredRecord, nameFor, type Request } from './desired.ts';
 import { advanceGeneration } from './generation.ts';
 import { kubeconfigOf, serverOf } from './kubeconfig.ts';
 import { withLock } from './lookup.ts';
-import { changesOf, checkAndPlan } from './plan.ts';
+import { changesOf, checkAndPlan, requireConsent } from './plan.ts';
+import type { Orders } from './planner/index.ts';
 import { proveCluster, refuseUnproven } from './proof.ts';
 import { releaseRequest } from './release-request.ts';
-import { nodesOf } from './roster.ts';
+import { isEstablished, isSettled, nodesOf } from './roster.ts';
+import { refuseOtherChanges, refuseStaleState } from './saved-plan.ts';
 import { Session } from './session.ts';
 import { explainer } from './steps/explain.ts';
 
@@ -38,7 +41,7 @@ export interface Applied {
 /** The nodes that were changed or never proven, and one peer; with none of those, two. */
 function nodesToProve({ record }: Session, steps: readonly Step[]): string[] {
   const touched = new Set(steps.map(({ subject }) => subject.name));
-  const nodes = nodesOf(record);
+  const nodes = nodesOf(record).filter(isSettled);
   const changed = nodes.filter(({ name, proven }) => !proven || touched.has(name));
   const peers = nodes.filter((node) => !changed.includes(node)).slice(0, changed.length > 0 ? 1 : 2);
   return [...changed, ...peers].map(({ name }) => name);
@@ -73,41 +76,42 @@ export async function converge(session: Session, steps: readonly Step[]): Promis
   for (const finding of proof.warnings) context.emit({ type: 'finding', finding });
   await session.update(() => {
     record.phase = 'created';
-    for (const machine of record.machines) machine.proven = true;
+    for (const machine of record.machines.filter(isSettled)) machine.proven = true;
   });
   return proof;
 }
 
-/** Creates the cluster, resumes its creation, or brings it back in line with its spec; and proves that it works. */
-export async function apply(outer: Context, request: Request = {}): Promise<Applied> {
+export interface Application {
+  /** What others are told of the lock. */
+  readonly operation: string;
+  readonly request: Request;
+  /** May mark machines in the record. Returns what the planner is to do. */
+  order(record: ClusterRecord): Orders;
+}
+
+/** Checks, plans, asks, acts and proves, under the cluster's lock. */
+export function carryOut(outer: Context, name: string, { operation, request, order }: Application): Promise<Applied> {
   const started = Date.now();
-  const name = await nameFor(outer, request);
-  return withLock(outer, name, 'apply', async (context, lock) => {
+  return withLock(outer, name, operation, async (context, lock) => {
     const stored = await context.store.read(name);
-    const { record, findings: ofSpec } = await desiredRecord(context, request, stored?.value);
+    refuseStaleState(request.savedPlan, stored);
+    const { record, findings: ofSpec, changes: edits } = await desiredRecord(context, request, stored?.value);
     refuseOnErrors(ofSpec);
+    const orders = order(record);
     return Session.over(context, record, async (session) => {
       if (!stored)
         context.emit({
           type: 'note',
           message: `Creating "${name}": Kubernetes ${record.version} from the ${record.releaseSource} release.`,
         });
-      const { findings, steps } = await checkAndPlan(session, stored !== undefined, request);
+      const { findings, steps } = await checkAndPlan(session, stored !== undefined, request, orders);
       refuseOnErrors([...findings, ...ofSpec]);
       for (const finding of [...ofSpec, ...findings]) context.emit({ type: 'finding', finding });
 
-      const changes = changesOf(steps);
-      if (
-        changes.some(({ disruption }) => disruption !== 'none') &&
-        !(await context.confirm(`Apply these changes to "${name}"?`, changes))
-      ) {
-        throw new SlipwayError('Nothing was changed.', {
-          code: 'DECLINED',
-          subject: clusterSubject(name),
-          fix: 'Repeat the command and answer yes.',
-        });
-      }
-      const created = !record.machines.some(({ proven }) => proven);
+      const changes = [...edits, ...changesOf(steps)];
+      refuseOtherChanges(request.savedPlan, record, changes);
+      await requireConsent(session, changes);
+      const created = !isEstablished(record);
       if (expiryOf(record.pki.admin) < Date.now() + 30 * DAY_MS) record.pki.admin = await issueAdmin(record.pki.ca);
       await session.persist(lock, stored?.revision);
       const proof = await converge(session, steps);
@@ -117,7 +121,7 @@ export async function apply(outer: Context, request: Request = {}): Promise<Appl
         name,
         version: record.version,
         created,
-        changes,
+        changes: [...changes, ...session.laterChanges],
         proof,
         endpoint: serverOf(record),
         kubeconfigPath: await lock.publish('kubeconfig', kubeconfigOf(record)),
@@ -126,4 +130,10 @@ export async function apply(outer: Context, request: Request = {}): Promise<Appl
       };
     });
   });
+}
+
+/** Creates the cluster, resumes its creation, or brings it in line with its spec; and proves that it works. */
+export async function apply(context: Context, request: Request = {}): Promise<Applied> {
+  const application = { operation: 'apply', request, order: () => ({ changes: true }) };
+  return carryOut(context, await nameFor(context, request), application);
 }

@@ -8,15 +8,19 @@ import type { Infrastructure } from '../providers/provider.ts';
 import type { ClusterRecord, KeyPair, MachineRecord } from '../state/record.ts';
 import { httpsUrl } from '../util/address.ts';
 import { Once } from '../util/once.ts';
-import { addressOf, controlPlanesOf } from './roster.ts';
+import { addressOf, controlPlanesOf, isSettled } from './roster.ts';
 
 const ETCD_PORT = 2379;
 export const peerUrlOf = (machine: MachineRecord): string => httpsUrl(addressOf(machine), 2380);
 export const etcdUrlOf = (machine: MachineRecord): string => httpsUrl(addressOf(machine), ETCD_PORT);
 
+/** A host that is reset comes back under its name, perhaps as another machine. */
+const keyOf = (machine: MachineRecord): string => `${machine.name} ${machine.identity} ${addressOf(machine)}`;
+
 interface Reach {
   readonly record: ClusterRecord;
   readonly infrastructure: Infrastructure;
+  readonly outOfService: ReadonlySet<string>;
   host(machine: MachineRecord): Host;
   outage(machine: MachineRecord): string | undefined;
 }
@@ -42,7 +46,9 @@ export class Clients {
     if (published) return { url: httpsUrl(published.host, published.port), ...login };
     const dial: Dial = async (signal) => {
       const all = controlPlanesOf(this.#reach.record);
-      const up = all.filter((machine) => this.#reach.outage(machine) === undefined);
+      const { outOfService } = this.#reach;
+      const rank = (machine: MachineRecord): number => Number(outOfService.has(machine.name) || !isSettled(machine));
+      const up = all.filter((machine) => this.#reach.outage(machine) === undefined).sort((a, b) => rank(a) - rank(b));
       let failure: unknown;
       for (const machine of up.length > 0 ? up : all) {
         try {
@@ -61,13 +67,13 @@ export class Clients {
   }
 
   apiServer(machine: MachineRecord): Promise<KubeClient> {
-    return this.#kube.get(machine.name, async () =>
+    return this.#kube.get(keyOf(machine), async () =>
       this.#keep(new KubeClient(await this.#direct(machine, API_PORT, this.#reach.record.pki.ca))),
     );
   }
 
   etcd(machine: MachineRecord): Promise<EtcdClient> {
-    return this.#etcd.get(machine.name, async () =>
+    return this.#etcd.get(keyOf(machine), async () =>
       this.#keep(new EtcdClient(await this.#direct(machine, ETCD_PORT, this.#reach.record.pki.etcdCa))),
     );
   }

@@ -1,18 +1,24 @@
 import { randomUUID } from 'node:crypto';
 import { createPki } from '../kubeadm/pki.ts';
 import { refuseOnErrors } from '../model/error.ts';
-import { type Finding, machineSubject } from '../model/finding.ts';
+import { clusterSubject, type Finding, machineSubject } from '../model/finding.ts';
+import type { Change } from '../model/results.ts';
 import { RESET_SCRIPT } from '../node/reset.ts';
 import { preferCached } from '../release/index.ts';
 import type { ReleaseSource } from '../release/release.ts';
 import { attachFiles } from '../spec/attachments.ts';
-import { providerName } from '../spec/groups.ts';
+import { groupsOf, providerName, rolloutOf } from '../spec/groups.ts';
 import { defaultCluster, type LoadedSpec, versionFinding } from '../spec/load.ts';
+import type { Cluster } from '../spec/schema.ts';
 import type { ClusterRecord } from '../state/record.ts';
+import { fingerprint } from '../util/fingerprint.ts';
 import type { Context } from './context.ts';
 import { refusedEdits } from './edits.ts';
 import { chooseName, readCluster } from './lookup.ts';
-import { extendRoster, isGivenUp } from './roster.ts';
+import { isGivenUp, reviseRoster } from './revise.ts';
+import { findGroup } from './roster.ts';
+import type { SavedPlan } from './saved-plan.ts';
+import { goalOf, withoutHop } from './versions.ts';
 
 const DEFAULT_NAME = 'dev';
 
@@ -23,6 +29,14 @@ export interface Request {
   readonly releaseSource?: ReleaseSource;
   /** Also prune the definitions, namespaces and volumes that no add-on has any more. */
   readonly pruneData?: boolean;
+  /** Remove the machines of a worker group that has left the spec. */
+  readonly dropGroups?: boolean;
+  /** Take a leaving host that does not answer out of the cluster, and leave it as it is. */
+  readonly abandonUnreachable?: boolean;
+  /** Upgrade although clients have asked for an API that the new version lacks. */
+  readonly allowRemovedApis?: boolean;
+  /** Do exactly this, or nothing. */
+  readonly savedPlan?: SavedPlan;
 }
 
 export async function nameFor(context: Context, { spec, name }: Request): Promise<string> {
@@ -43,12 +57,35 @@ export async function nameFor(context: Context, { spec, name }: Request): Promis
   return chosen;
 }
 
+export interface Desired {
+  readonly record: ClusterRecord;
+  readonly findings: readonly Finding[];
+  /** Edits that take effect by being stored. */
+  readonly changes: readonly Change[];
+}
+
+function policyChanges(before: Cluster, after: Cluster): Change[] {
+  const edited = (old: unknown, edit: unknown): boolean => fingerprint(old) !== fingerprint(edit);
+  const fields = [
+    ...(edited(Boolean(before.spec.deletionProtection), Boolean(after.spec.deletionProtection))
+      ? ['deletionProtection']
+      : []),
+    ...groupsOf(after.spec)
+      .filter(({ name, group }) => edited(rolloutOf(findGroup(before, name) ?? group), rolloutOf(group)))
+      .map(({ name }) => `the rollout of ${name}`),
+  ];
+  const subject = clusterSubject(after.metadata.name);
+  return fields.length > 0
+    ? [{ action: 'configure', subject, disruption: 'none', reason: `store ${fields.join(', ')}` }]
+    : [];
+}
+
 /** The record as it should be. Where the edit is refused, it is the stored one, and the findings say why. */
 export async function desiredRecord(
   context: Context,
   request: Request,
   stored: ClusterRecord | undefined,
-): Promise<{ record: ClusterRecord; findings: Finding[] }> {
+): Promise<Desired> {
   const { spec: file } = request;
   const { cluster, attachments } = file
     ? await attachFiles(file)
@@ -61,9 +98,14 @@ export async function desiredRecord(
   const source = request.releaseSource ?? (file && release.source);
 
   if (stored) {
-    const refused = refusedEdits(stored, { cluster, attachments, source }, file?.locate);
-    if (refused.length > 0) return { record: stored, findings: [...refused, ...warnings] };
-    for (const { name, host } of stored.machines.filter((machine) => isGivenUp(cluster, machine))) {
+    // A hop that no control plane has completed is planned anew, so the file may also go back to the earlier version.
+    const current = { ...stored, ...withoutHop(stored) };
+    const version = goalOf(current, kubernetes.version);
+    const edit = { cluster, attachments, source, version, dropGroups: request.dropGroups };
+    const refused = refusedEdits(current, edit, file?.locate);
+    if (refused.length > 0) return { record: current, findings: [...refused, ...warnings], changes: [] };
+    const forgotten = stored.machines.filter((machine) => machine.identity && isGivenUp(stored, cluster, machine));
+    for (const { name, host } of forgotten) {
       warnings.push({
         code: 'HOST_GIVEN_UP',
         severity: 'warning',
@@ -72,10 +114,14 @@ export async function desiredRecord(
         fix: `Run \`sh ${RESET_SCRIPT}\` on it as root, and \`kubectl delete node ${name}\` if it has joined.`,
       });
     }
-    return {
-      record: { ...stored, cluster, attachments, machines: extendRoster(cluster, stored.machines) },
-      findings: warnings,
+    const record = {
+      ...current,
+      cluster,
+      attachments,
+      targetVersion: version === current.version ? undefined : version,
     };
+    record.machines = reviseRoster(record, stored.cluster);
+    return { record, findings: warnings, changes: policyChanges(stored.cluster, cluster) };
   }
   const local = providerName(cluster.spec) === 'local';
   const { source: releaseSource, version } = await preferCached(context, {
@@ -94,9 +140,9 @@ export async function desiredRecord(
     releaseSource,
     providerMemory: {},
     pki: await createPki(),
-    machines: extendRoster(cluster, []),
+    machines: [],
     etcd: { founders: [], formed: false },
     addons: { wanted: [], installed: [] },
   };
-  return { record, findings: warnings };
+  return { record: { ...record, machines: reviseRoster(record) }, findings: warnings, changes: [] };
 }

@@ -20,10 +20,10 @@ function candidates(session: Session, seen: Observation): Map<string, Candidate 
       const { name, role, host } = recorded;
       const facts = seen.facts.get(name);
       const owner = facts?.stamps.cluster;
-      if (!facts || (owner !== undefined && owner !== record.id)) return [];
+      if (!facts || recorded.leaving?.final || (owner !== undefined && owner !== record.id)) return [];
       const addresses = (recorded.addresses ?? session.machine(recorded)?.addresses ?? []).map(canonicalAddress);
       const claimed = owner !== undefined;
-      const fresh = host !== undefined && !(claimed && facts.stamps.prepared !== undefined);
+      const fresh = host !== undefined && !recorded.leaving && !(claimed && facts.stamps.prepared !== undefined);
       return [[name, { name, role, group: groupOf(record, recorded), addresses, facts, fresh, claimed, recorded }]];
     }),
   );
@@ -66,7 +66,12 @@ async function checkCredentials(
 ): Promise<Finding[]> {
   const planned = new Set(steps.map(({ id }) => id));
   const groups = record.machines
-    .filter(({ name, proven }) => planned.has(`prepare/${name}`) || (!proven && !seen.facts.get(name)?.stamps.prepared))
+    .filter(
+      ({ name, proven }) =>
+        planned.has(`prepare/${name}`) ||
+        planned.has(`roll/${name}`) ||
+        (!proven && !seen.facts.get(name)?.stamps.prepared),
+    )
     .map((machine) => groupOf(record, machine));
   const read = await Promise.allSettled(
     credentialsFor(record.cluster.spec, groups).map((reference) => readCredential(reference, context.env)),

@@ -4,146 +4,149 @@ import { groupsOf, type NamedGroup, providerName } from '../spec/groups.ts';
 import type { LoadedSpec } from '../spec/load.ts';
 import { type ClusterSpec, endpointType } from '../spec/schema.ts';
 import type { ClusterRecord } from '../state/record.ts';
-import { fingerprint } from '../util/fingerprint.ts';
-import { isGivenUp } from './roster.ts';
+import { isGivenUp } from './revise.ts';
+import { controlPlanesOf, entryOf, isEstablished, isStaying } from './roster.ts';
+import { contentFingerprint } from './stamps.ts';
+import { isOlder } from './versions.ts';
 
 type Path = (string | number)[];
-type Edited = Pick<ClusterRecord, 'cluster' | 'attachments'> & { readonly source: ReleaseSource | undefined };
 
-/** The fingerprint of a part of a spec, together with the content of the files that it names. */
-export const contentFingerprint = (value: unknown, attachments: Readonly<Record<string, string>>): string =>
-  fingerprint(
-    JSON.parse(
-      JSON.stringify([value], (_key, item: unknown) =>
-        typeof item === 'string' && Object.hasOwn(attachments, item) ? `${item}\n${attachments[item]}` : item,
-      ),
-    ),
-  );
+export interface Edit extends Pick<ClusterRecord, 'cluster' | 'attachments'> {
+  readonly source: ReleaseSource | undefined;
+  /** The full version that it asks for. */
+  readonly version: string;
+  readonly dropGroups?: boolean;
+}
 
-const groupPath = (spec: ClusterSpec, { role, name }: NamedGroup): Path =>
-  role === 'worker'
-    ? ['workers', spec.workers.findIndex((group) => group.name === name)]
-    : [role === 'etcd' ? 'etcd' : 'controlPlane'];
+/** Collects the reasons to refuse an edit. */
+class Review {
+  readonly findings: Finding[] = [];
+  readonly stored: ClusterRecord;
+  readonly edit: Edit;
+  readonly #locate: LoadedSpec['locate'] | undefined;
 
-/**
- * The edits that `apply` cannot carry out, each with the reason. Until a cluster has been proven once, its settings
- * may still be corrected, since that is how a failed creation is mended.
- */
-export function refusedEdits(stored: ClusterRecord, edited: Edited, locate?: LoadedSpec['locate']): Finding[] {
-  const [before, after] = [stored.cluster.spec, edited.cluster.spec];
-  const name = stored.cluster.metadata.name;
-  const findings: Finding[] = [];
-  const refuse = (code: Uppercase<string>, path: Path, reason: string): void =>
-    void findings.push({
+  constructor(stored: ClusterRecord, edit: Edit, locate: LoadedSpec['locate'] | undefined) {
+    this.stored = stored;
+    this.edit = edit;
+    this.#locate = locate;
+  }
+
+  refuse(code: Uppercase<string>, path: Path, reason: string, fix?: string): void {
+    const { name } = this.stored.cluster.metadata;
+    this.findings.push({
       code,
       severity: 'error',
       subject: clusterSubject(name),
       message: `spec.${path.join('.')} ${reason}.`,
-      fix: `Undo the edit, or run \`slipway delete ${name}\` and create the cluster anew.`,
-      ...(locate && { location: locate(['spec', ...path]) }),
+      fix: fix ?? `Undo the edit, or run \`slipway delete ${name}\` and create the cluster anew.`,
+      ...(this.#locate && { location: this.#locate(['spec', ...path]) }),
     });
-  const differs = (old: unknown, edit: unknown): boolean =>
-    contentFingerprint(old, stored.attachments) !== contentFingerprint(edit, edited.attachments);
-  const fixed = (path: Path, old: unknown, edit: unknown, reason: string): void => {
-    if (differs(old, edit)) refuse('FIELD_IMMUTABLE', path, `cannot change: ${reason}`);
-  };
-  const settled = (path: Path, old: unknown, edit: unknown): void => {
-    const proven = stored.machines.some((machine) => machine.proven);
-    if (proven && differs(old, edit))
-      refuse('CHANGE_UNSUPPORTED', path, 'differs from the running cluster, and Slipway cannot change it there yet');
-  };
+  }
 
-  if (providerName(before) !== providerName(after)) {
-    refuse(
-      'PROVIDER_CHANGED',
-      ['provider'],
-      `is ${providerName(after)}, but the cluster "${name}" runs on ${providerName(before)}`,
-    );
-    return findings;
+  differs(old: unknown, edited: unknown): boolean {
+    return contentFingerprint(old, this.stored.attachments) !== contentFingerprint(edited, this.edit.attachments);
   }
-  fixed(['provider', 'local'], before.provider.local, after.provider.local, 'the containers were made with it');
-  const address = ({ endpoint }: ClusterSpec): unknown =>
-    endpoint && [endpoint.host, endpoint.port, endpointType(endpoint)];
-  fixed(['endpoint'], address(before), address(after), 'every node and kubeconfig points at it');
-  settled(['endpoint', 'interface'], before.endpoint?.interface, after.endpoint?.interface);
-  for (const field of ['pods', 'services', 'dnsDomain'] as const) {
-    fixed(['network', field], before.network[field], after.network[field], 'addresses and certificates follow from it');
-  }
-  fixed(['network', 'plugin'], before.network.plugin, after.network.plugin, 'running pods depend on it');
-  fixed(
-    ['kubernetes', 'kubeProxy'],
-    before.kubernetes.kubeProxy,
-    after.kubernetes.kubeProxy,
-    "the nodes hold the other mode's rules",
-  );
-  fixed(
-    ['kubernetes', 'encryptSecrets'],
-    before.kubernetes.encryptSecrets,
-    after.kubernetes.encryptSecrets,
-    'stored Secrets would become unreadable',
-  );
-  fixed(
-    ['release', 'source'],
-    stored.releaseSource,
-    edited.source ?? stored.releaseSource,
-    `the cluster was built from ${stored.releaseSource}`,
-  );
-  const { version, kubeProxy: _mode, encryptSecrets: _encrypt, ...settings } = after.kubernetes;
-  if (version && !`${stored.version}.`.startsWith(`${version}.`)) {
-    refuse(
-      'CHANGE_UNSUPPORTED',
-      ['kubernetes', 'version'],
-      `is ${version}, but the cluster runs ${stored.version}, and Slipway cannot upgrade it yet`,
-    );
-  }
-  for (const [field, value] of Object.entries({ oidc: undefined, ...settings })) {
-    settled(['kubernetes', field], before.kubernetes[field as keyof typeof settings], value);
-  }
-  if (stored.initialized && !stored.machines.some(({ proven }) => proven)) {
-    fixed(
-      ['kubernetes', 'featureGates'],
-      before.kubernetes.featureGates,
-      settings.featureGates,
-      'nodes have joined with them',
-    );
-  }
-  for (const field of ['mode', 'mtu'] as const)
-    settled(['network', field], before.network[field], after.network[field]);
-  for (const field of ['proxy', 'registry'] as const) settled([field], before[field], after[field]);
 
-  fixed(['etcd'], Boolean(before.etcd), Boolean(after.etcd), "etcd's data would have to move");
-  for (const old of groupsOf(before)) {
-    const edit = groupsOf(after).find((group) => group.name === old.name);
-    const members = stored.machines.filter(
-      (machine) => machine.group === old.name && !isGivenUp(edited.cluster, machine),
-    );
-    if (!edit) {
-      if (old.role === 'worker' && members.length > 0)
-        refuse(
-          'CHANGE_UNSUPPORTED',
-          ['workers'],
-          `lacks the group "${old.name}", and Slipway cannot remove machines yet`,
-        );
-      continue;
+  /** Refuses any change of the value that `pick` takes from a spec. */
+  fixed(path: Path, pick: (spec: ClusterSpec) => unknown, reason: string): void {
+    if (this.differs(pick(this.stored.cluster.spec), pick(this.edit.cluster.spec)))
+      this.refuse('FIELD_IMMUTABLE', path, `cannot change: ${reason}`);
+  }
+
+  tooEarly(path: Path): void {
+    const fix = 'Undo the edit and let `apply` finish first, or delete the cluster and create it anew.';
+    this.refuse('CREATION_UNFINISHED', path, 'cannot change until the creation has finished', fix);
+  }
+}
+
+function reviewFixedFields(review: Review): void {
+  const { stored, edit } = review;
+  review.fixed(['provider', 'local'], ({ provider }) => provider.local, 'the containers were made with it');
+  review.fixed(
+    ['endpoint'],
+    ({ endpoint }) => endpoint && [endpoint.host, endpoint.port, endpointType(endpoint)],
+    'every node and kubeconfig points at it',
+  );
+  for (const field of ['pods', 'services', 'dnsDomain'] as const)
+    review.fixed(['network', field], ({ network }) => network[field], 'addresses and certificates follow from it');
+  for (const field of isEstablished(stored) ? (['plugin', 'mode', 'mtu'] as const) : (['plugin'] as const))
+    review.fixed(['network', field], ({ network }) => network[field], 'running pods depend on it');
+  const ofKubernetes = (field: keyof ClusterSpec['kubernetes'], reason: string): void =>
+    review.fixed(['kubernetes', field], ({ kubernetes }) => kubernetes[field], reason);
+  ofKubernetes('kubeProxy', "the nodes hold the other mode's rules");
+  ofKubernetes('encryptSecrets', 'stored Secrets would become unreadable');
+  if (stored.initialized && !isEstablished(stored)) ofKubernetes('featureGates', 'nodes have joined with them');
+  review.fixed(['etcd'], ({ etcd }) => Boolean(etcd), "etcd's data would have to move");
+  if ((edit.source ?? stored.releaseSource) !== stored.releaseSource) {
+    const reason = `cannot change: the cluster was built from ${stored.releaseSource}`;
+    review.refuse('FIELD_IMMUTABLE', ['release', 'source'], reason);
+  }
+}
+
+function reviewVersion(review: Review): void {
+  const { stored, edit } = review;
+  const path = ['kubernetes', 'version'];
+  if (isOlder(edit.version, stored.version)) {
+    const runs = stored.upgrade ? 'a part of the cluster runs' : 'the cluster runs';
+    const reason = `is ${edit.version}, but ${runs} ${stored.version}, and Kubernetes cannot be downgraded`;
+    review.refuse('DOWNGRADE', path, reason, `Set it to ${stored.version} or later.`);
+  } else if (edit.version !== stored.version && !isEstablished(stored)) review.tooEarly(path);
+}
+
+function reviewGroup(review: Review, old: NamedGroup): void {
+  const { stored, edit } = review;
+  const { spec } = edit.cluster;
+  const edited = groupsOf(spec).find(({ name }) => name === old.name);
+  const members = stored.machines.filter(
+    (machine) => machine.group === old.name && isStaying(machine) && !isGivenUp(stored, edit.cluster, machine),
+  );
+  if (members.length === 0) return;
+  if (!edited) {
+    if (old.role !== 'worker') return;
+    if (!isEstablished(stored)) return review.tooEarly(['workers']);
+    if (edit.dropGroups) return;
+    const reason = `lacks the group "${old.name}", so all its ${members.length} machines would be removed`;
+    const fix = 'Put the group back, or add --drop-groups if that is meant.';
+    return review.refuse('GROUP_REMOVAL_UNCONFIRMED', ['workers'], reason, fix);
+  }
+  const path: Path =
+    old.role === 'worker'
+      ? ['workers', spec.workers.findIndex(({ name }) => name === old.name)]
+      : [old.role === 'etcd' ? 'etcd' : 'controlPlane'];
+  edited.group.hosts?.forEach((host, index) => {
+    const known = old.group.hosts?.find(({ address }) => address === host.address) ?? host;
+    for (const field of ['name', 'nodeAddresses'] as const) {
+      if (!review.differs(known[field], host[field])) continue;
+      review.refuse(
+        'FIELD_IMMUTABLE',
+        [...path, 'hosts', index, field],
+        'cannot change: the machine is on record with it',
+      );
     }
-    const path = groupPath(after, edit);
-    const dropped = members.some(
-      ({ host }) => host !== undefined && !edit.group.hosts?.some(({ address }) => address === host),
-    );
-    if (dropped || edit.size < members.length)
-      refuse('CHANGE_UNSUPPORTED', path, 'has lost machines, and Slipway cannot remove them yet');
-    else if (edit.size > old.size && old.role !== 'worker')
-      refuse('CHANGE_UNSUPPORTED', path, 'has grown, and Slipway can only add workers so far');
-    if (members.length === 0) continue;
-    edit.group.hosts?.forEach((host, index) => {
-      const known = old.group.hosts?.find((each) => each.address === host.address) ?? host;
-      for (const field of ['name', 'nodeAddresses'] as const) {
-        fixed([...path, 'hosts', index, field], known[field], host[field], 'the machine is on record with it');
-      }
-    });
-    fixed([...path, 'machine'], old.group.machine, edit.group.machine, 'the machines were made with it');
-    for (const field of ['os', 'labels', 'taints', 'kubelet', 'files', 'commands'] as const)
-      settled([...path, field], old.group[field], edit.group[field]);
+  });
+  if (isEstablished(stored)) return;
+  const dropped = members.some((machine) => machine.host !== undefined && !entryOf(edit.cluster, machine));
+  const resized = old.role === 'worker' ? edited.size < members.length : edited.size !== old.size;
+  if (dropped || resized) review.tooEarly(path);
+  if (review.differs(old.group.machine, edited.group.machine)) review.tooEarly([...path, 'machine']);
+}
+
+/** The edits that `apply` will not carry out, each with the reason. */
+export function refusedEdits(stored: ClusterRecord, edit: Edit, locate?: LoadedSpec['locate']): Finding[] {
+  const review = new Review(stored, edit, locate);
+  const [before, after] = [stored.cluster.spec, edit.cluster.spec];
+  if (providerName(before) !== providerName(after)) {
+    const reason = `is ${providerName(after)}, but the cluster "${stored.cluster.metadata.name}" runs on ${providerName(before)}`;
+    review.refuse('PROVIDER_CHANGED', ['provider'], reason);
+    return review.findings;
   }
-  return findings;
+  reviewFixedFields(review);
+  reviewVersion(review);
+  for (const old of groupsOf(before)) reviewGroup(review, old);
+  const [first] = controlPlanesOf(stored);
+  if (!before.endpoint && isEstablished(stored) && first?.host !== undefined && !entryOf(edit.cluster, first)) {
+    const reason = `cannot lose ${first.host}: the cluster has no endpoint, so every node points at that host`;
+    review.refuse('FIELD_IMMUTABLE', ['controlPlane', 'hosts'], reason);
+  }
+  return review.findings;
 }

@@ -2,104 +2,159 @@ import { kubeletVersionOf } from '../kube/objects.ts';
 import { clusterSubject, type Finding, machineSubject } from '../model/finding.ts';
 import { RESET_SCRIPT } from '../node/reset.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
+import { type Damage, damageOf } from './damage.ts';
 import { staleState } from './generation.ts';
 import type { Observation } from './observe.ts';
-import { etcdMembersOf } from './roster.ts';
+import { etcdMembersOf, isEstablished, isSettled, isStaying } from './roster.ts';
 
-/** What the observed state forbids. These guard against founding an empty cluster, and against touching others' machines. */
-export function hazards(record: ClusterRecord, { inventory, facts, api }: Observation, isStored: boolean): Finding[] {
-  const name = record.cluster.metadata.name;
-  const findings = staleState(record, facts.values());
-  const refuse = (code: Uppercase<string>, subject: Finding['subject'], message: string, fix: string): void =>
-    void findings.push({ code, severity: 'error', subject, message, fix });
-  const machines = new Map(inventory.machines.map((machine) => [machine.name, machine]));
-  const anew = `run \`slipway delete ${name}\` and create it anew`;
+/** Beyond this share of dead machines, the fault is more likely in what reports them. */
+const MOST_DEAD = 0.4;
 
+export interface Intent {
+  readonly isStored: boolean;
+  /** The command may add and remove machines. */
+  readonly repairs: boolean;
+  readonly abandonUnreachable?: boolean;
+}
+
+const refusal = (code: Uppercase<string>, subject: Finding['subject'], message: string, fix: string): Finding => ({
+  code,
+  severity: 'error',
+  subject,
+  message,
+  fix,
+});
+
+const listed = (machines: readonly MachineRecord[]): string => machines.map(({ name }) => name).join(', ');
+
+const anew = ({ cluster }: ClusterRecord): string =>
+  `run \`slipway delete ${cluster.metadata.name}\` and create it anew`;
+
+function* ofCluster(record: ClusterRecord, { inventory, facts, api }: Observation, intent: Intent): Iterable<Finding> {
+  const { name } = record.cluster.metadata;
+  const subject = clusterSubject(name);
+  yield* staleState(record, facts.values());
   if (record.phase === 'deleting') {
-    refuse(
-      'CLUSTER_DELETING',
-      clusterSubject(name),
-      `The deletion of "${name}" was started and not finished.`,
-      `Run \`slipway delete ${name}\` first.`,
-    );
+    const message = `The deletion of "${name}" was started and not finished.`;
+    yield refusal('CLUSTER_DELETING', subject, message, `Run \`slipway delete ${name}\` first.`);
   }
-  if (!isStored && inventory.namesakes.length > 0) {
-    refuse(
+  if (!intent.isStored && inventory.namesakes.length > 0) {
+    yield refusal(
       'CLUSTER_EXISTS',
-      clusterSubject(name),
+      subject,
       `The provider already holds a cluster named "${name}" (id ${inventory.namesakes.join(', ')}), and there is no state for it here.`,
       'Set SLIPWAY_HOME to the folder that has its state, or choose another name. Slipway cannot adopt a cluster yet.',
     );
   }
-
-  const isOther = ({ name: machineName, identity }: MachineRecord): boolean => {
-    const seen = machines.get(machineName)?.identity;
-    return Boolean(identity && seen && seen !== identity);
-  };
-  const isGone = (machine: MachineRecord): boolean => machine.identity !== undefined && !machines.has(machine.name);
-  const members = etcdMembersOf(record);
-  const lost = record.etcd.formed
-    ? members.filter((member) => isGone(member) || isOther(member) || facts.get(member.name)?.hasEtcdData === false)
-    : [];
-  const quorumLost = lost.length * 2 >= members.length;
-  if (quorumLost) {
-    refuse(
-      'QUORUM_LOST',
-      clusterSubject(name),
-      `etcd's data is gone from ${lost.map((member) => member.name).join(', ')}: ${lost.length} of its ${members.length} members. Going on would put an empty cluster in place of "${name}".`,
-      `Bring those machines back with their data, or restore an etcd snapshot on them. If the data is not needed, ${anew}.`,
-    );
-  }
-
-  const upgraded = record.machines.flatMap((machine) => {
+  for (const machine of record.machines.filter((each) => isSettled(each) && isStaying(each))) {
     const node = api?.nodes.get(machine.name);
-    const version = node && kubeletVersionOf(node);
-    return version && version !== record.version ? [`${machine.name} runs ${version}`] : [];
-  });
-  if (upgraded.length > 0) {
-    refuse(
+    const [runs, installed] = [node && kubeletVersionOf(node), machine.version ?? record.version];
+    if (!runs || runs === installed || facts.get(machine.name)?.interrupted !== false) continue;
+    yield refusal(
       'VERSION_DRIFT',
-      clusterSubject(name),
-      `${upgraded[0]}, and Slipway installed ${record.version}. Going on could put that version back.`,
+      subject,
+      `${machine.name} runs ${runs}, and Slipway installed ${installed}. Going on could put that version back.`,
       'Slipway cannot take over an upgrade yet. Keep managing the machines with kubeadm.',
     );
+    return;
   }
+}
 
-  for (const machine of record.machines) {
-    const subject = machineSubject(machine.name);
-    const { problem } = machines.get(machine.name) ?? {};
-    const owner = facts.get(machine.name)?.stamps.cluster;
-    if (problem) findings.push(problem);
-    else if (isOther(machine)) {
-      refuse(
-        'MACHINE_REPLACED',
-        subject,
-        `The machine that answers as ${machine.name} is not the one that joined the cluster, so it is left alone.`,
-        `Bring the original back, or ${anew}.`,
-      );
-    } else if (owner !== undefined && owner !== record.id) {
-      refuse(
-        'HOST_IN_OTHER_CLUSTER',
-        subject,
-        `${machine.name} (${machine.host}) belongs to another Slipway cluster, with the id ${owner}.`,
-        `Delete that cluster first. If its state is lost, run \`sh ${RESET_SCRIPT}\` as root on the host.`,
-      );
-    } else if (quorumLost && lost.includes(machine)) continue;
-    else if (isGone(machine) && record.etcd.formed) {
-      refuse(
-        'MACHINE_MISSING',
-        subject,
-        `${machine.name} no longer exists, and Slipway cannot replace machines yet.`,
-        `The other machines keep running. For a whole cluster, ${anew}.`,
-      );
-    } else if (lost.includes(machine)) {
-      refuse(
-        'ETCD_MEMBER_EMPTY',
-        subject,
-        `etcd's data is gone from ${machine.name}, and Slipway cannot replace a member yet.`,
-        'Remove the member and add it anew with etcdctl.',
-      );
-    }
+function ofLosses(record: ClusterRecord, damaged: (machine: MachineRecord) => unknown): Finding | undefined {
+  const { name } = record.cluster.metadata;
+  const members = etcdMembersOf(record).filter(isSettled);
+  const lost = record.etcd.formed ? members.filter(damaged) : [];
+  if (lost.length * 2 >= members.length) {
+    return refusal(
+      'QUORUM_LOST',
+      clusterSubject(name),
+      `etcd's data is gone from ${listed(lost)}: ${lost.length} of its ${members.length} members. Going on would put an empty cluster in place of "${name}".`,
+      `Bring those machines back with their data, or restore an etcd snapshot on them. If the data is not needed, ${anew(record)}.`,
+    );
   }
-  return findings;
+  const settled = record.machines.filter(isSettled);
+  const dead = settled.filter((machine) => isStaying(machine) && damaged(machine));
+  if (!isEstablished(record) || dead.length < 2 || dead.length <= settled.length * MOST_DEAD) return undefined;
+  return refusal(
+    'TOO_MANY_DEAD',
+    clusterSubject(name),
+    `${dead.length} of the ${settled.length} machines look dead (${listed(dead.slice(0, 20))}), so the fault is probably elsewhere.`,
+    `Check the provider and its storage. If they really are lost, replace them with \`slipway machine replace ${name} MACHINE\`.`,
+  );
+}
+
+function ofLeaver(machine: MachineRecord, why: string, { abandonUnreachable, repairs }: Intent): Finding | undefined {
+  if (machine.host === undefined || !repairs) return undefined;
+  const subject = machineSubject(machine.name);
+  const message = `${machine.name} (${machine.host}) is to leave the cluster, and cannot be reset: ${why}`;
+  if (!abandonUnreachable) {
+    const fix = 'Bring it back, or add --abandon-unreachable to remove it from the cluster and leave it as it is.';
+    return refusal('HOST_UNREACHABLE_UNCONFIRMED', subject, message, fix);
+  }
+  const fix = `It keeps the cluster's keys and data. Keep it off, or run \`sh ${RESET_SCRIPT}\` on it as root.`;
+  return { code: 'HOST_ABANDONED', severity: 'warning', subject, message, fix };
+}
+
+function ofOwnership(record: ClusterRecord, machine: MachineRecord, { facts }: Observation): Finding | undefined {
+  const { cluster: owner, machine: called = machine.name } = facts.get(machine.name)?.stamps ?? {};
+  const [subject, host] = [machineSubject(machine.name), `${machine.name} (${machine.host})`];
+  const reset = `\`sh ${RESET_SCRIPT}\` as root on the host`;
+  if (owner !== undefined && owner !== record.id) {
+    const message = `${host} belongs to another Slipway cluster, with the id ${owner}.`;
+    return refusal(
+      'HOST_IN_OTHER_CLUSTER',
+      subject,
+      message,
+      `Delete that cluster first. If its state is lost, run ${reset}.`,
+    );
+  }
+  if (owner === undefined || called === machine.name) return undefined;
+  const message = `${host} has been part of this cluster as ${called}, and was not reset.`;
+  return refusal('HOST_NOT_RESET', subject, message, `Run ${reset}.`);
+}
+
+function ofDamage(record: ClusterRecord, machine: MachineRecord, damage: Damage, intent: Intent): Finding | undefined {
+  const { name } = record.cluster.metadata;
+  const subject = machineSubject(machine.name);
+  if (damage === 'impostor') {
+    const replace = `run \`slipway machine replace ${name} ${machine.name} --abandon-unreachable\` to take this one in its place`;
+    return refusal(
+      'MACHINE_REPLACED',
+      subject,
+      `The machine that answers as ${machine.name} is not the one that joined the cluster, so it is left alone.`,
+      `Bring the original back, or ${isEstablished(record) ? replace : anew(record)}.`,
+    );
+  }
+  if (!record.etcd.formed || (isEstablished(record) && intent.repairs)) return undefined;
+  const fix = isEstablished(record)
+    ? `Run \`slipway apply ${name}\` to repair the cluster.`
+    : `The cluster has never been proven, so ${anew(record)}.`;
+  return damage === 'gone'
+    ? refusal('MACHINE_MISSING', subject, `${machine.name} no longer exists.`, fix)
+    : refusal('MACHINE_EMPTY', subject, `${machine.name} has lost its data.`, fix);
+}
+
+/** What the observed state forbids. These guard against founding an empty cluster, and against touching others' machines. */
+export function hazards(record: ClusterRecord, seen: Observation, intent: Intent): Finding[] {
+  const damage = damageOf(record, seen);
+  const losses = ofLosses(record, damage);
+  const problems = new Map(seen.inventory.machines.map(({ name, problem }) => [name, problem]));
+  const silences = new Map(seen.problems.map((problem) => [problem.subject.name, problem]));
+
+  const ofMachine = (machine: MachineRecord): Finding | undefined => {
+    const [problem, damaged] = [problems.get(machine.name) ?? silences.get(machine.name), damage(machine)];
+    if (machine.leaving) {
+      const why = damaged === 'impostor' ? 'another machine answers in its place.' : problem?.message;
+      return why === undefined || seen.facts.has(machine.name) ? undefined : ofLeaver(machine, why, intent);
+    }
+    if (problem) return problem;
+    const foreign = ofOwnership(record, machine, seen);
+    if (foreign || !damaged || (losses && damaged !== 'impostor')) return foreign;
+    return ofDamage(record, machine, damaged, intent);
+  };
+  const each = record.machines.flatMap((machine) => ofMachine(machine) ?? []);
+  // Another machine at a known address says more than the count of the dead that it adds to.
+  const impostors = each.filter(({ code }) => code === 'MACHINE_REPLACED');
+  const counted = losses?.code === 'TOO_MANY_DEAD' && impostors.length > 0 ? undefined : losses;
+  return [...ofCluster(record, seen, intent), ...(counted ? [counted] : []), ...each];
 }

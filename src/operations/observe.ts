@@ -1,6 +1,7 @@
 import { BUILTIN_NETWORK_PATH } from '../addons/builtin-network.ts';
 import type { HostFacts } from '../host/facts.ts';
 import type { Node } from '../kube/objects.ts';
+import { KUBE_PROXY_PATH } from '../kubeadm/initialize.ts';
 import { isPending, listServingRequests, requesterOf } from '../kubeadm/serving-requests.ts';
 import { findingOf, messageOf } from '../model/error.ts';
 import { type Finding, machineSubject } from '../model/finding.ts';
@@ -15,8 +16,8 @@ const HOSTS_AT_ONCE = 64;
 
 export type CoreAddon = 'kube-proxy' | 'coredns' | 'network';
 
-const CORE_ADDONS: Readonly<Record<CoreAddon, string>> = {
-  'kube-proxy': '/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy',
+export const CORE_ADDONS: Readonly<Record<CoreAddon, string>> = {
+  'kube-proxy': KUBE_PROXY_PATH,
   coredns: '/apis/apps/v1/namespaces/kube-system/deployments/coredns',
   network: BUILTIN_NETWORK_PATH,
 };

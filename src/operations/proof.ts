@@ -6,11 +6,12 @@ import type { Proof } from '../model/results.ts';
 import { describeRelease } from '../release/index.ts';
 import { proveAddons } from './addons.ts';
 import { peerUrlOf } from './clients.ts';
-import { controlPlanesOf, etcdMembersOf, nodesOf } from './roster.ts';
+import { controlPlanesOf, etcdMembersOf, isSettled, nodesOf } from './roster.ts';
 import type { Session } from './session.ts';
 
 export async function proofTarget(session: Session, patienceMs: number = 15_000): Promise<ProofTarget> {
-  const { record, clients } = session;
+  const { clients } = session;
+  const record = { ...session.record, machines: session.record.machines.filter(isSettled) };
   const { network } = record.cluster.spec;
   const down = record.machines.flatMap((machine) => {
     const reason = session.outage(machine);
@@ -31,7 +32,7 @@ export async function proofTarget(session: Session, patienceMs: number = 15_000)
         client: await clients.etcd(machine),
       })),
     ),
-    nodes: nodesOf(record).map(({ name }) => ({ name, version: record.version })),
+    nodes: nodesOf(record).map(({ name, version = record.version }) => ({ name, version })),
     down: Object.fromEntries(down),
     probeImage: describeRelease(record.releaseSource, record.version).references.probe,
     dnsDomain: network.dnsDomain,

@@ -1,12 +1,11 @@
 import { imagesOf } from '../addons/workloads.ts';
 import type { Step, Task } from '../engine/step.ts';
-import { runScript } from '../host/script.ts';
 import { machineSubject } from '../model/finding.ts';
-import { importImages, missingImages, pinImages, REPORT_IMAGES } from '../node/install.ts';
+import { stageImages } from '../node/staging.ts';
 import { cachedImages } from '../release/index.ts';
 import type { Architecture, Image } from '../release/release.ts';
 import type { MachineRecord } from '../state/record.ts';
-import { nodesOf } from './roster.ts';
+import { isStaying, nodesOf } from './roster.ts';
 import type { Session } from './session.ts';
 
 /** The imported images that the cluster's add-ons use. */
@@ -15,11 +14,7 @@ export const addonImages = ({ context, record }: Session, architecture: Architec
 
 async function upload(session: Session, machine: MachineRecord, task: Task): Promise<void> {
   const { architecture } = await session.facts(machine, task.signal);
-  const images = await addonImages(session, architecture as Architecture);
-  const host = session.host(machine);
-  const held = await runScript(host, { purpose: 'list its images', text: REPORT_IMAGES }, task.signal);
-  await importImages(host, missingImages(images, held), task);
-  await runScript(host, { purpose: 'pin its images', text: pinImages(images) }, task.signal);
+  await stageImages(session.host(machine), await addonImages(session, architecture as Architecture), task);
 }
 
 /** Before an add-on is installed or changed, nodes that were prepared earlier get its imported images. */
@@ -30,7 +25,7 @@ export async function withImageSteps(session: Session, steps: readonly Step[]): 
   if (cached.flat().length === 0) return steps;
   const ids = steps.map(({ id }) => id);
   const uploads = nodesOf(session.record)
-    .filter(({ name }) => !ids.includes(`prepare/${name}`))
+    .filter((machine) => isStaying(machine) && !machine.joining && !ids.includes(`prepare/${machine.name}`))
     .map((machine): Step => ({
       id: `images/${machine.name}`,
       title: 'importing images',

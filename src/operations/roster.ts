@@ -1,63 +1,68 @@
+import { SlipwayError } from '../model/error.ts';
+import { machineSubject } from '../model/finding.ts';
 import type { MachineRequest } from '../providers/provider.ts';
 import { groupsOf } from '../spec/groups.ts';
-import type { Cluster, Group } from '../spec/schema.ts';
+import type { Cluster, Group, HostEntry } from '../spec/schema.ts';
+import { group as groupSchema } from '../spec/schema/machines.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 
-/** A worker's host that never got as far as a proof, and that the user has taken out of the spec again. */
-export function isGivenUp({ spec }: Cluster, { role, group, host, proven }: MachineRecord): boolean {
-  if (role !== 'worker' || host === undefined || proven) return false;
-  return !spec.workers.some(({ name, hosts }) => name === group && hosts?.some(({ address }) => address === host));
-}
+/** It has passed a proof once, so it may hold people's data and every change must spare them. */
+export const isEstablished = ({ phase }: ClusterRecord): boolean => phase !== 'creating';
 
-/**
- * The recorded machines, and a new one for each that the spec asks for beyond them. Hosts are matched by address and
- * not by position, so reordering a list changes nothing.
- */
-export function extendRoster(cluster: Cluster, recorded: readonly MachineRecord[]): MachineRecord[] {
-  const machines = recorded.filter((machine) => !isGivenUp(cluster, machine));
-  const groups = groupsOf(cluster.spec);
-  const chosen = groups.flatMap(({ group }) => group.hosts?.flatMap(({ name }) => name ?? []) ?? []);
-  const names = new Set([...machines.map(({ name }) => name), ...chosen]);
-  let ordinal = machines.reduce((most, machine) => Math.max(most, machine.ordinal + 1), 0);
-  for (const { role, name: groupName, size, group } of groups) {
-    const members = machines.filter((machine) => machine.group === groupName);
-    const known = new Set(members.map(({ host }) => host));
-    const wanted =
-      group.hosts?.filter(({ address }) => !known.has(address)) ??
-      Array.from({ length: Math.max(size - members.length, 0) }, () => undefined);
-    let number = 1;
-    for (const host of wanted) {
-      const numbered = (): string =>
-        `${cluster.metadata.name}-${role === 'control-plane' ? 'cp' : groupName}-${number}`;
-      while (names.has(numbered())) number++;
-      const name = host?.name ?? numbered();
-      names.add(name);
-      machines.push({ name, role, group: groupName, ordinal: ordinal++, ...(host && { host: host.address }) });
-    }
-  }
-  return machines;
-}
+/** Neither on its way in, nor past the point of no return on its way out. */
+export const isSettled = ({ joining, leaving }: MachineRecord): boolean => !joining && !leaving?.final;
 
-export function groupOf({ cluster }: ClusterRecord, machine: MachineRecord): Group {
-  const found = groupsOf(cluster.spec).find(({ name }) => name === machine.group);
-  if (!found) throw new TypeError(`The spec has no group ${machine.group}.`);
-  return found.group;
-}
+export const isStaying = ({ leaving }: MachineRecord): boolean => leaving === undefined;
+
+export const findGroup = ({ spec }: Cluster, name: string): Group | undefined =>
+  groupsOf(spec).find((each) => each.name === name)?.group;
+
+/** A machine whose group has left the spec only needs to leave too, for which the defaults do. */
+export const groupOf = ({ cluster }: ClusterRecord, machine: MachineRecord): Group =>
+  findGroup(cluster, machine.group) ?? groupSchema.parse({});
+
+export const entryOf = (cluster: Cluster, machine: MachineRecord): HostEntry | undefined =>
+  findGroup(cluster, machine.group)?.hosts?.find(({ address }) => address === machine.host);
 
 export function requestFor(record: ClusterRecord, machine: MachineRecord): MachineRequest {
   const { name, role, ordinal, identity, addresses } = machine;
-  const group = groupOf(record, machine);
-  const host = group.hosts?.find(({ address }) => address === machine.host);
-  return { name, role, ordinal, group, identity, addresses, host };
+  const host = entryOf(record.cluster, machine) ?? machine.formerHost;
+  return { name, role, ordinal, group: groupOf(record, machine), identity, addresses, host };
 }
 
 export const controlPlanesOf = ({ machines }: ClusterRecord): MachineRecord[] =>
   machines.filter(({ role }) => role === 'control-plane');
 
-export const etcdMembersOf = ({ machines, cluster }: ClusterRecord): MachineRecord[] =>
-  machines.filter(({ role }) => role === (cluster.spec.etcd ? 'etcd' : 'control-plane'));
+export const isEtcdMember = ({ cluster }: ClusterRecord, { role }: MachineRecord): boolean =>
+  role === (cluster.spec.etcd ? 'etcd' : 'control-plane');
+
+export const etcdMembersOf = (record: ClusterRecord): MachineRecord[] =>
+  record.machines.filter((machine) => isEtcdMember(record, machine));
+
+/** The machines of etcd that the API servers are given. Those that leave count until all their successors are in. */
+export function externalEtcdOf({ machines }: ClusterRecord): MachineRecord[] {
+  const all = machines.filter(({ role }) => role === 'etcd');
+  // A host that is only to be reset will be its own successor.
+  const awaited = all.some((machine) => (isStaying(machine) ? machine.joining : machine.condemned && machine.host));
+  return all.filter(awaited ? isSettled : isStaying);
+}
 
 /** The machines that are Nodes: all but those that run only etcd. */
 export const nodesOf = ({ machines }: ClusterRecord): MachineRecord[] => machines.filter(({ role }) => role !== 'etcd');
 
 export const addressOf = (machine: MachineRecord): string => machine.addresses?.[0] ?? '';
+
+/** The cluster's name may be left off the machine's. */
+export function findMachine({ cluster, machines }: ClusterRecord, given: string): MachineRecord {
+  const { name } = cluster.metadata;
+  const machine =
+    machines.find((each) => each.name === given) ?? machines.find((each) => each.name === `${name}-${given}`);
+  if (machine) return machine;
+  const names = machines.slice(0, 20).map((each) => each.name);
+  throw new SlipwayError(`The cluster "${name}" has no machine named "${given}".`, {
+    code: 'MACHINE_NOT_FOUND',
+    subject: machineSubject(given),
+    fix: `Name one of ${names.join(', ')}.`,
+    badInput: true,
+  });
+}

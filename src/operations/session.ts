@@ -3,6 +3,7 @@ import { gatherFacts, type HostFacts } from '../host/facts.ts';
 import type { Host } from '../host/host.ts';
 import { SlipwayError } from '../model/error.ts';
 import { machineSubject } from '../model/finding.ts';
+import type { Change } from '../model/results.ts';
 import type { NodeSettings } from '../node/settings.ts';
 import { openProvider } from '../providers/index.ts';
 import type { Infrastructure, Inventory, Machine, Provider } from '../providers/provider.ts';
@@ -16,12 +17,17 @@ import type { Context } from './context.ts';
 import { releaseRequest } from './release-request.ts';
 import { groupOf, requestFor } from './roster.ts';
 import { readCredential, readSecret } from './secrets.ts';
+import type { Hop } from './versions.ts';
 
 /** One operation's hold on one cluster: its record, its provider, and its connections. */
 export class Session {
   readonly context: Context;
   readonly record: ClusterRecord;
   readonly clients: Clients = new Clients(this);
+  /** The machines that a step has taken out of service, and is watching over itself. */
+  readonly outOfService = new Set<string>();
+  /** Changes that could be planned only once the operation was under way. */
+  readonly laterChanges: Change[] = [];
   #provider: Provider | undefined;
   #storage: { lock: Lock<ClusterRecord>; revision: string | undefined } | undefined;
   #writing: Promise<void> = Promise.resolve();
@@ -93,6 +99,12 @@ export class Session {
     return this.#queued;
   }
 
+  /** Where a large file can be kept beside the state. */
+  pathOf(name: string): string {
+    if (!this.#storage) throw new TypeError('The session stores nothing.');
+    return this.#storage.lock.pathOf(name);
+  }
+
   async observe(signal: AbortSignal): Promise<Inventory> {
     const inventory = await this.provider.observe(signal);
     this.#machines.clear();
@@ -144,14 +156,19 @@ export class Session {
     this.#facts = new Once();
   }
 
-  async releaseFor(machine: MachineRecord, task: Task): Promise<Release> {
-    return this.release((await this.facts(machine, task.signal)).architecture as Architecture, task);
+  async releaseFor(machine: MachineRecord, task: Task, hop?: Hop): Promise<Release> {
+    return this.release((await this.facts(machine, task.signal)).architecture as Architecture, task, hop);
   }
 
-  release(architecture: Architecture, task: Task): Promise<Release> {
-    return this.#releases.get(architecture, () =>
-      ensureRelease(this.context, releaseRequest(this.record, architecture), task),
-    );
+  /** The record's release, unless that of another hop is asked for. */
+  release(architecture: Architecture, task: Task, { version, etcdTag }: Hop = this.record): Promise<Release> {
+    return this.#releases.get(`${architecture} ${version} ${etcdTag}`, async () => {
+      const request = releaseRequest({ ...this.record, version }, architecture);
+      const release = await ensureRelease(this.context, request, task);
+      if (!etcdTag) return release;
+      const { withEtcd } = await import('../release/other-etcd.ts');
+      return withEtcd(this.context, request, release, etcdTag, task);
+    });
   }
 
   async settings(machine: MachineRecord, task: Task): Promise<NodeSettings> {
@@ -165,7 +182,7 @@ export class Session {
       role: machine.role,
       group: groupOf(record, machine),
       addresses: machine.addresses ?? [],
-      peers: record.machines.flatMap(({ addresses }) => addresses ?? []),
+      peers: record.machines.flatMap((each) => each.addresses ?? this.machine(each)?.addresses ?? []),
       endpoint: this.infrastructure.endpoint,
       facts,
       release: await this.releaseFor(machine, task),

@@ -66,6 +66,8 @@ export interface Provider {
   ensureInfrastructure(task: Task): Promise<Infrastructure>;
   /** Makes or adopts the machine, starts it, and returns once it takes commands. */
   ensureMachine(request: MachineRequest, task: Task): Promise<Machine>;
+  /** Points the provider's own load balancer at these control planes, and leaves open connections alone. */
+  setBackends?(machines: readonly MachineRequest[], task: Task): Promise<void>;
   stopMachine?(machine: Machine, task: Task): Promise<void>;
   stopInfrastructure?(task: Task): Promise<void>;
   /** Destroys a machine that the provider made; resets one that the user brought. */

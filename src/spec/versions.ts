@@ -32,6 +32,9 @@ const ROWS: Readonly<Record<string, Row>> = {
   '1.37': ['1.37.3',  undefined, '3.7.0-0',  'v1.14.6', '3.10.2', '2.3.2'],
 };
 
+/** By etcd minor: the patch that every member must run before any of them goes on to the next minor. */
+export const ETCD_BRIDGE_TAGS: Readonly<Record<string, string>> = { '3.5': '3.5.32-0', '3.6': '3.6.11-0' };
+
 /** The parts of `upstream` that every minor shares. */
 export const UPSTREAM_VERSIONS = {
   runc: '1.3.4',

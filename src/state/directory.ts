@@ -109,11 +109,15 @@ class LockedDirectory<T> implements Lock<T> {
     }
   }
 
-  async publish(name: string, content: string): Promise<string> {
+  pathOf(name: string): string {
     if (!SAFE_NAME.test(name) || [STATE, JOURNAL, OLDER_JOURNAL, LOCK_DIRECTORY].includes(name.toLowerCase())) {
       throw new Error(`A published file cannot be named ${JSON.stringify(name)}.`);
     }
-    const file = join(this.#directory, name);
+    return join(this.#directory, name);
+  }
+
+  async publish(name: string, content: string): Promise<string> {
+    const file = this.pathOf(name);
     await this.#inTurn(() => writeAtomically(file, content));
     return file;
   }

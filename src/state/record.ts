@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { storedAddons } from '../addons/stored.ts';
 import { parseCluster } from '../spec/load.ts';
+import { hostEntry } from '../spec/schema/machines.ts';
 
 const keyPair = z.object({ certificate: z.string(), key: z.string() });
 const address = z.object({ host: z.string(), port: z.number() });
@@ -17,6 +18,18 @@ const machine = z.object({
   addresses: z.array(z.string()).optional(),
   /** It has been part of a proof that passed. */
   proven: z.boolean().optional(),
+  /** The Kubernetes version that it was last brought to. */
+  version: z.string().optional(),
+  /** The fingerprint of the size and image that the provider made it with. */
+  shape: z.string().optional(),
+  /** It is being added to a running cluster, and does not serve yet. */
+  joining: z.boolean().optional(),
+  /** The user has asked for it to be replaced. */
+  condemned: z.boolean().optional(),
+  /** It is to be removed. Until that is `final`, an edit of the spec can take it back. */
+  leaving: z.object({ reason: z.string(), final: z.boolean().optional() }).optional(),
+  /** How to reach a host whose entry has left the spec. */
+  formerHost: hostEntry.optional(),
 });
 
 const record = z.object({
@@ -29,8 +42,17 @@ const record = z.object({
   cluster: z.unknown().transform(parseCluster),
   /** The files that the spec refers to, in base64, by the path that it gives. */
   attachments: z.record(z.string(), z.string()),
-  /** Defaults as they were resolved at creation. */
+  /** What the machines run, or are being brought to just now. */
   version: z.string(),
+  /** Takes the place of the release's etcd, as the step that etcd requires before its next minor. */
+  etcdTag: z.string().optional(),
+  /** Where an upgrade will end. */
+  targetVersion: z.string().optional(),
+  /** Set while the machines move to `version`. Once that is `committed`, there is no way back. */
+  upgrade: z
+    .object({ from: z.object({ version: z.string(), etcdTag: z.string().optional() }), committed: z.boolean() })
+    .optional(),
+  /** Defaults as they were resolved at creation. */
   releaseSource: z.enum(['packages', 'upstream']),
   proxyMode: z.enum(['iptables', 'nftables', 'none']).optional(),
   providerMemory: z.record(z.string(), z.string()),
@@ -54,6 +76,8 @@ const record = z.object({
   }),
   /** The fingerprint of the settings that kubeadm last stored in the cluster. */
   initialized: z.string().optional(),
+  /** The same for kube-proxy, CoreDNS and the builtin network. */
+  core: z.string().optional(),
   /** As rendered, and what of them has been put in the cluster. */
   addons: storedAddons,
 });

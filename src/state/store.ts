@@ -16,6 +16,8 @@ export interface Lock<T> {
   journal(event: Event): void;
   /** Keeps a file for the user beside the state, such as a kubeconfig, and says where it is. */
   publish(name: string, content: string): Promise<string>;
+  /** Where a file that is too large to publish can be kept on this computer, such as a snapshot. */
+  pathOf(name: string): string;
   /** Removes all that is stored for the cluster. */
   remove(): Promise<void>;
   release(): Promise<void>;

@@ -15,7 +15,7 @@ export async function startSpareNode(cluster: TestCluster, name: string): Promis
     await prepareNode(
       session.host(spare),
       settings,
-      { images: imagesFor(spare.role, settings.release), stamp: 'spare' },
+      { images: imagesFor(spare.role, settings.release), stamps: { prepared: 'spare', kubelet: 'spare' } },
       task,
     );
   });

@@ -1,8 +1,14 @@
 import type { Task } from '../../engine/step.ts';
 import { waitUntil } from '../../engine/wait.ts';
-import { type Components, failureOf, readComponents } from '../../kubeadm/components.ts';
+import { type Components, CONTROL_PLANE, failureOf, readComponents } from '../../kubeadm/components.ts';
 import { defaultProxyMode, type ProxyMode } from '../../kubeadm/config.ts';
-import { configureControlPlane, configureEtcdMachine, startKubelet } from '../../kubeadm/configure.ts';
+import {
+  type Configuration,
+  configureControlPlane,
+  configureEtcdMachine,
+  configureWorker,
+  startKubelet,
+} from '../../kubeadm/configure.ts';
 import { floatingAddressFiles, HOLDERS } from '../../kubeadm/floating-address.ts';
 import { found } from '../../kubeadm/founding.ts';
 import { initializeCluster } from '../../kubeadm/initialize.ts';
@@ -10,9 +16,9 @@ import { messageOf } from '../../model/error.ts';
 import { providerName } from '../../spec/groups.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import { etcdUrlOf, peerUrlOf } from '../clients.ts';
-import { controlPlanesOf, etcdMembersOf } from '../roster.ts';
+import { controlPlanesOf, etcdMembersOf, externalEtcdOf, isEstablished, isStaying } from '../roster.ts';
 import type { Session } from '../session.ts';
-import { configuredStamp } from '../stamps.ts';
+import { configuredStamp, coreStamp } from '../stamps.ts';
 
 const FIRST_LOOK_MS = 6000;
 const LOOK_EVERY_MS = 2500;
@@ -29,21 +35,31 @@ async function resolveProxyMode(session: Session, { signal }: Task): Promise<Pro
   return mode;
 }
 
-export async function configure(session: Session, machine: MachineRecord, task: Task): Promise<void> {
+/** The addresses of the control planes that share a floating address. */
+export const peersOf = ({ record }: Session): string[][] =>
+  controlPlanesOf(record).flatMap(({ addresses, leaving }) => (addresses && !leaving?.final ? [addresses] : []));
+
+/** With `running`, the machine is in service: it keeps its kubelet's credentials and its place in etcd. */
+export async function configure(
+  session: Session,
+  machine: MachineRecord,
+  task: Task,
+  running?: Configuration['running'],
+): Promise<void> {
   const { record } = session;
   // The API may not come back with these settings, and must not be waited for as if it had.
-  await session.update(() => delete record.initialized);
+  if (!isEstablished(record)) await session.update(() => delete record.initialized);
   const node = await session.settings(machine, task);
   const cluster = {
     proxyMode: await resolveProxyMode(session, task),
-    ...(record.cluster.spec.etcd && { externalEtcd: etcdMembersOf(record).map(etcdUrlOf) }),
+    ...(record.cluster.spec.etcd && { externalEtcd: externalEtcdOf(record).map(etcdUrlOf) }),
   };
-  const planes = controlPlanesOf(record).map(({ addresses = [] }) => addresses);
-  const files = machine.role === 'etcd' ? [] : floatingAddressFiles(node, planes);
-  const configuration = { node, cluster, pki: record.pki, files, stamp: configuredStamp(record) };
-  await (machine.role === 'etcd' ? configureEtcdMachine : configureControlPlane)(
+  const files = machine.role === 'control-plane' ? floatingAddressFiles(node, peersOf(session)) : [];
+  const stamp = configuredStamp(record, machine.role);
+  const write = { 'control-plane': configureControlPlane, etcd: configureEtcdMachine, worker: configureWorker };
+  await write[machine.role](
     session.host(machine),
-    configuration,
+    { node, cluster, pki: record.pki, files, stamp, running },
     task.signal,
   );
 }
@@ -71,10 +87,10 @@ export async function foundEtcd(session: Session, task: Task): Promise<void> {
 /** In the order in which they depend on each other. */
 export function componentsOf({ record }: Session, { role }: MachineRecord): string[] {
   if (role !== 'control-plane') return role === 'etcd' ? ['etcd'] : [];
-  return [...(record.cluster.spec.etcd ? [] : ['etcd']), 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler'];
+  return [...(record.cluster.spec.etcd ? [] : ['etcd']), ...CONTROL_PLANE];
 }
 
-async function whyNotServing(
+export async function whyNotServing(
   session: Session,
   machine: MachineRecord,
   outer: AbortSignal,
@@ -112,6 +128,15 @@ export async function startComponents(session: Session, machine: MachineRecord, 
   const host = session.host(machine);
   const before = await readComponents(host, task.signal);
   await startKubelet(host, machine, task.signal);
+  await awaitComponents(session, machine, before, task);
+}
+
+export async function awaitComponents(
+  session: Session,
+  machine: MachineRecord,
+  before: Components,
+  task: Task,
+): Promise<void> {
   let nextLook = Date.now() + FIRST_LOOK_MS;
   await waitUntil(task, async () => {
     const missing = await whyNotServing(session, machine, task.signal);
@@ -135,8 +160,10 @@ export async function awaitEndpoint(session: Session, task: Task): Promise<void>
   );
 }
 
-export function firstControlPlane({ record }: Session): MachineRecord {
-  const [first] = controlPlanesOf(record);
+/** One that is in service and stays, if there is such a one. */
+export function firstControlPlane(session: Session): MachineRecord {
+  const serving = controlPlanesOf(session.record).filter((machine) => !machine.joining && !session.outage(machine));
+  const first = serving.find(isStaying) ?? serving[0] ?? controlPlanesOf(session.record)[0];
   if (!first) throw new TypeError('A cluster has at least one control plane.');
   return first;
 }
@@ -144,5 +171,9 @@ export function firstControlPlane({ record }: Session): MachineRecord {
 export async function initialize(session: Session, task: Task): Promise<void> {
   await awaitEndpoint(session, task);
   await initializeCluster(session.host(firstControlPlane(session)), task.signal);
-  await session.update((record) => (record.initialized = configuredStamp(record)));
+  await session.update((record) => {
+    record.initialized = configuredStamp(record);
+    // Until the first proof, every run installs them anew.
+    if (!isEstablished(record)) record.core = coreStamp(record);
+  });
 }

@@ -1,7 +1,7 @@
 import { type Components, readComponents } from '../../kubeadm/components.ts';
 import { SlipwayError } from '../../model/error.ts';
 import type { Subject } from '../../model/finding.ts';
-import { controlPlanesOf } from '../roster.ts';
+import { controlPlanesOf, isEstablished } from '../roster.ts';
 import type { Session } from '../session.ts';
 import { checkComponents } from './control-plane.ts';
 
@@ -18,8 +18,10 @@ export function explainer(session: Session): (subject: Subject, signal: AbortSig
           const idle = await checkComponents(session, machine, before, signal);
           return idle.map((name) => `${name} is not running on ${machine.name}`);
         } catch (error) {
-          if (error instanceof SlipwayError && /^(COMPONENT|KUBELET)_FAILED$/.test(error.code)) throw error;
-          return [];
+          if (!(error instanceof SlipwayError && /^(COMPONENT|KUBELET)_FAILED$/.test(error.code))) return [];
+          // In a running cluster, the step that is waiting may be the one that mends or takes back the fault.
+          if (isEstablished(session.record)) return [error.message];
+          throw error;
         }
       }),
     );

@@ -13,21 +13,37 @@ import { SlipwayError } from '../../model/error.ts';
 import { machineSubject } from '../../model/finding.ts';
 import { imagesFor } from '../../node/install.ts';
 import { prepareNode } from '../../node/prepare.ts';
+import type { Image, Release } from '../../release/release.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import { addonImages } from '../release-images.ts';
 import { groupOf } from '../roster.ts';
 import type { Session } from '../session.ts';
-import { preparedStamp } from '../stamps.ts';
+import { kubeletStamp, preparedStamp } from '../stamps.ts';
 import { awaitEndpoint, checkComponents } from './control-plane.ts';
 
 const LOOK_EVERY_MS = 5000;
 
+/** What a machine needs of a release, and of the add-ons' imported images. */
+export async function imagesOn(session: Session, { role }: MachineRecord, release: Release): Promise<Image[]> {
+  const holder = role === 'control-plane' ? holderOf(session.record.cluster.spec, release) : undefined;
+  const imported = role === 'etcd' ? [] : await addonImages(session, release.architecture);
+  return [...imagesFor(role, release), ...imported, ...(holder ? [holder.image] : [])];
+}
+
 export async function prepare(session: Session, machine: MachineRecord, task: Task): Promise<void> {
+  const { record } = session;
   const settings = await session.settings(machine, task);
-  const holder = machine.role === 'control-plane' ? holderOf(settings.spec, settings.release) : undefined;
-  const imported = machine.role === 'etcd' ? [] : await addonImages(session, settings.release.architecture);
-  const images = [...imagesFor(machine.role, settings.release), ...imported, ...(holder ? [holder.image] : [])];
-  await prepareNode(session.host(machine), settings, { images, stamp: preparedStamp(session.record, machine) }, task);
+  const images = await imagesOn(session, machine, settings.release);
+  if (record.upgrade && machine.joining && machine.role !== 'etcd') {
+    // The cluster runs these at the earlier version until its last control plane has been upgraded.
+    const earlier = (await session.releaseFor(machine, task, record.upgrade.from)).images;
+    images.push(
+      earlier['kube-proxy'],
+      ...(earlier.coredns.reference === settings.release.images.coredns.reference ? [] : [earlier.coredns]),
+    );
+  }
+  const stamps = { prepared: preparedStamp(record, machine), kubelet: kubeletStamp(record, machine) };
+  await prepareNode(session.host(machine), settings, { images, stamps }, task);
 }
 
 export async function join(session: Session, machine: MachineRecord, task: Task): Promise<void> {
@@ -87,7 +103,7 @@ export async function register(session: Session, machine: MachineRecord, task: T
     role: machine.role,
     group: groupOf(record, machine),
     groupName: machine.group,
-    version: record.version,
+    version: machine.version ?? record.version,
   };
   let restarted = false;
   await waitUntil(task, async () => {

@@ -1,33 +1,35 @@
-import { waitUntil } from '../../engine/wait.ts';
 import { releaseEtcd } from '../../kubeadm/founding.ts';
-import { refuseOnErrors } from '../../model/error.ts';
 import { runUserCommands } from '../../node/prepare.ts';
-import { hazards } from '../hazards.ts';
-import { observe, observeApi } from '../observe.ts';
-import { planSteps, type Work } from '../planner.ts';
-import { requestFor } from '../roster.ts';
+import type { Work } from '../planner/work.ts';
+import { isEstablished, requestFor } from '../roster.ts';
 import type { Session } from '../session.ts';
-import { configuredStamp } from '../stamps.ts';
 import { configure, foundEtcd, initialize, startComponents } from './control-plane.ts';
-import { installCore } from './core-addons.ts';
+import { installCore, renewCore } from './core-addons.ts';
+import { beginHop, fetchHop, finishHop, stage } from './hops.ts';
+import { admit, retire, settle } from './membership.ts';
 import { join, prepare, register } from './nodes.ts';
+import { roll } from './roll.ts';
+import { liftCordon } from './service.ts';
+import { upkeep, wake } from './upkeep.ts';
 
 /** The planner's steps, carried out on a real cluster. */
-export function workOn(session: Session): Work {
+export function workOn(session: Session, planAgain: Work['planAgain']): Work {
   const { record, provider } = session;
-  const work: Work = {
+  return {
     async fetchRelease(task) {
-      await provider.prepareImage?.(task);
-      for (const machine of record.machines) {
-        if (session.outage(machine) === undefined) await session.releaseFor(machine, task);
-      }
+      const makes = !isEstablished(record) || record.machines.some(({ joining, identity }) => joining && !identity);
+      if (makes) await provider.prepareImage?.(task);
+      await fetchHop(session, record, task);
     },
     async ensureInfrastructure(task) {
       const infrastructure = await provider.ensureInfrastructure(task);
       await session.update(() => (record.infrastructure = infrastructure));
     },
-    ensureMachine: async (machine, task) =>
-      session.adopt(machine, await provider.ensureMachine(requestFor(record, machine), task)),
+    async ensureMachine(machine, task) {
+      const made = await provider.ensureMachine(requestFor(record, machine), task);
+      machine.version ??= record.version;
+      await session.adopt(machine, made);
+    },
     prepare: (machine, task) => prepare(session, machine, task),
     configure: (machine, task) => configure(session, machine, task),
     foundEtcd: (task) => foundEtcd(session, task),
@@ -39,26 +41,18 @@ export function workOn(session: Session): Work {
     register: (machine, task) => register(session, machine, task),
     runAfterCommands: async (machine, task) =>
       runUserCommands(session.host(machine), await session.settings(machine, task), 'after', task),
-    async planAgain(task) {
-      session.forgetFacts();
-      refuseOnErrors(hazards(record, await observe(session, task.signal), true));
-      await waitUntil(task, async () => {
-        const api = record.initialized === configuredStamp(record) ? await observeApi(session, task.signal) : undefined;
-        return typeof api === 'string' ? `waiting for the API: ${api}` : undefined;
-      });
-      session.forgetFacts();
-      const seen = await observe(session, task.signal);
-      refuseOnErrors(seen.problems);
-      // The first round's ids are taken.
-      const again = (id: string): string => `again-${round}/${id}`;
-      const round = ++rounds;
-      return planSteps(record, seen, work).map((step) => ({
-        ...step,
-        id: again(step.id),
-        needs: step.needs?.map(again),
-      }));
-    },
+    wake: (machine, task) => wake(session, machine, task),
+    uncordon: (machine, task) => liftCordon(session, machine, task),
+    admit: (machine, task) => admit(session, machine, task),
+    settle: (machine, task) => settle(session, machine, task),
+    retire: (machine, task, condition) => retire(session, machine, condition, task),
+    fetchHop: (hop, task) => fetchHop(session, hop, task),
+    stage: (machine, task, hop, programs) => stage(session, machine, hop, programs, task),
+    beginHop: (hop, task) => beginHop(session, hop, task),
+    finishHop: () => finishHop(session),
+    roll: (machine, task, what) => roll(session, machine, what, task),
+    upkeep: (machine, task, what, drain) => upkeep(session, machine, what, drain, task),
+    renewCore: (task) => renewCore(session, task),
+    planAgain,
   };
-  let rounds = 0;
-  return work;
 }

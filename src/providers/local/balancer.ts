@@ -1,3 +1,4 @@
+import { quote } from '../../host/quote.ts';
 import { hostPort } from '../../util/address.ts';
 
 export const BALANCER_PORT = 6443;
@@ -6,6 +7,13 @@ export const BALANCER_PORT = 6443;
 export const BALANCER_COMMAND = `[ -f /etc/haproxy/api.cfg ] || {
   printf %s "$CA" >/etc/haproxy/ca.crt; printf %s "$CONFIG" >/etc/haproxy/api.cfg
 }; exec haproxy -W -db -f /etc/haproxy/api.cfg`;
+
+/** On this signal HAProxy starts a new worker, and the old one serves its connections to their end. */
+export const reloadScript = (config: string): string => `cd /etc/haproxy
+printf %s ${quote(config)} >next.cfg
+haproxy -q -c -f next.cfg
+mv next.cfg api.cfg
+kill -USR2 1`;
 
 /** Passes TLS through to whichever API servers say that they are ready. */
 export function balancerConfig(backends: readonly { name: string; address: string }[]): string {

@@ -100,7 +100,11 @@ export async function checkComputer(engine: Engine, intent: Intent, signal: Abor
     );
 
   const fresh = requests.filter(({ name }) => toMake.includes(name));
-  const ports = fresh.flatMap(({ group }) => group.machine.ports.filter(({ protocol }) => protocol === 'tcp'));
+  // A replacement takes its ports over from the machine that goes first.
+  const held = new Set(requests.filter(({ name }) => ours.includes(name)).map(({ group }) => group));
+  const ports = fresh
+    .filter(({ group }) => !held.has(group))
+    .flatMap(({ group }) => group.machine.ports.filter(({ protocol }) => protocol === 'tcp'));
   const api = apiPort && fresh.length < toMake.length ? [{ hostPort: apiPort, hostAddress: '127.0.0.1' }] : [];
   for (const { hostPort, hostAddress } of [...api, ...ports]) {
     if (!(await isPortFree(hostPort, hostAddress)))

@@ -1,7 +1,7 @@
 import type { Task } from '../../engine/step.ts';
 import { waitUntil } from '../../engine/wait.ts';
 import type { Host } from '../../host/host.ts';
-import { tryScript } from '../../host/script.ts';
+import { runScript, tryScript } from '../../host/script.ts';
 import { SlipwayError } from '../../model/error.ts';
 import { type Finding, machineSubject } from '../../model/finding.ts';
 import { hostArchitecture } from '../../release/index.ts';
@@ -10,7 +10,7 @@ import { Once } from '../../util/once.ts';
 import { lastLines, run } from '../../util/process.ts';
 import type { Infrastructure, Inventory, Machine, MachineRequest, Provider, ProviderContext } from '../provider.ts';
 import { balancerAddresses, freePort, machineAddresses } from './addressing.ts';
-import { BALANCER_COMMAND, BALANCER_PORT, balancerConfig } from './balancer.ts';
+import { BALANCER_COMMAND, BALANCER_PORT, balancerConfig, reloadScript } from './balancer.ts';
 import { checkComputer, chooseEngine, engineIdentity } from './checks.ts';
 import { CLUSTER_ID_LABEL, CLUSTER_NAME_LABEL, type Container, Engine, type EngineName, ROLE_LABEL } from './engine.ts';
 import { ContainerHost } from './host.ts';
@@ -88,17 +88,14 @@ export class LocalProvider implements Provider {
     await remember('subnets', subnets.join(' '));
     if (!recall('apiPort'))
       await remember('apiPort', String(cluster.spec.provider.local?.apiPort ?? (await freePort())));
-    const backends = this.#context
-      .requests()
-      .filter(({ role }) => role === 'control-plane')
-      .map(({ name, ordinal }) => ({ name, address: machineAddresses(cluster.spec, subnets, ordinal)[0] ?? '' }));
+    const backends = this.#context.requests().filter(({ role }) => role === 'control-plane');
     await this.#ensureRunning(this.#balancerName, task, async () => [
       ...this.#labels('load-balancer'),
       ...this.#networkFlags(balancerAddresses(cluster.spec, subnets)),
       ...limitFlags(),
       `--publish=127.0.0.1:${recall('apiPort')}:${BALANCER_PORT}`,
       `--env=CA=${caCertificate}`,
-      `--env=CONFIG=${balancerConfig(backends)}`,
+      `--env=CONFIG=${this.#balancerConfig(backends)}`,
       '--stop-signal=SIGTERM',
       '--entrypoint=sh',
       await this.#nodeImage(task),
@@ -106,6 +103,11 @@ export class LocalProvider implements Provider {
       BALANCER_COMMAND,
     ]);
     return this.#infrastructure;
+  }
+
+  async setBackends(machines: readonly MachineRequest[], { signal }: Task): Promise<void> {
+    const host = this.host({ name: this.#balancerName, identity: this.#balancerName, addresses: [], state: 'running' });
+    await runScript(host, { purpose: 'reload HAProxy', text: reloadScript(this.#balancerConfig(machines)) }, signal);
   }
 
   async ensureMachine({ name, role, group, ordinal }: MachineRequest, task: Task): Promise<Machine> {
@@ -190,6 +192,12 @@ export class LocalProvider implements Provider {
     return { endpoint: { host, port: BALANCER_PORT }, published, routesPodTraffic: true };
   }
 
+  #balancerConfig(machines: readonly MachineRequest[]): string {
+    const addressAt = (ordinal: number): string =>
+      machineAddresses(this.#context.cluster.spec, this.#subnets, ordinal)[0] ?? '';
+    return balancerConfig(machines.map(({ name, ordinal }) => ({ name, address: addressAt(ordinal) })));
+  }
+
   #labels(role: string): string[] {
     const labels = {
       [CLUSTER_ID_LABEL]: this.#context.clusterId,
@@ -209,11 +217,10 @@ export class LocalProvider implements Provider {
     return { name, identity: id, addresses, state: running ? 'running' : 'stopped' };
   }
 
-  #nodeImage(task: Task): Promise<string> {
-    return this.#image.get('', async () => {
-      const release = await this.#context.release(hostArchitecture(), task);
-      return ensureNodeImage(this.#engine, release, [`--label=${CLUSTER_ID_LABEL}=${this.#context.clusterId}`], task);
-    });
+  async #nodeImage(task: Task): Promise<string> {
+    const release = await this.#context.release(hostArchitecture(), task);
+    const labels = [`--label=${CLUSTER_ID_LABEL}=${this.#context.clusterId}`];
+    return this.#image.get(release.id, () => ensureNodeImage(this.#engine, release, labels, task));
   }
 
   async #ensureRunning(name: string, { signal }: Task, flags: () => Promise<string[]>): Promise<Container> {

@@ -20,6 +20,8 @@ export class SshProvider implements Provider {
   readonly #context: ProviderContext;
   readonly #ssh: SshHosts;
   readonly #hosts = new Map<string, Host>();
+  /** As of the last look. */
+  #entries = new Map<string, MachineRequest['host']>();
   #machines: readonly Machine[] = [];
 
   constructor(context: ProviderContext) {
@@ -59,7 +61,9 @@ export class SshProvider implements Provider {
   }
 
   async observe(signal: AbortSignal): Promise<Inventory> {
-    const sightings = await Promise.all(this.#context.requests().map((request) => this.#sight(request, signal)));
+    const requests = this.#context.requests();
+    this.#entries = new Map(requests.map(({ name, host }) => [name, host]));
+    const sightings = await Promise.all(requests.map((request) => this.#sight(request, signal)));
     const families = this.#context.cluster.spec.network.pods.map(familyOf);
     this.#machines = machinesOf(sightings, { families, floating: this.#floating });
     const infrastructure = this.#infrastructure;
@@ -91,9 +95,7 @@ export class SshProvider implements Provider {
   async removeInfrastructure(): Promise<void> {}
 
   host({ name }: Pick<Machine, 'name'>): Host {
-    const known = this.#hosts.get(name);
-    if (known) return known;
-    const entry = this.#context.requests().find((request) => request.name === name)?.host;
+    const entry = this.#entries.get(name) ?? this.#context.requests().find((request) => request.name === name)?.host;
     if (!entry) {
       throw new SlipwayError(`${name} has no entry under hosts, so it cannot be reached.`, {
         code: 'HOST_NOT_LISTED',
@@ -101,8 +103,9 @@ export class SshProvider implements Provider {
         fix: 'Put its entry back in the spec.',
       });
     }
-    const host = this.#ssh.host(name, entry);
-    this.#hosts.set(name, host);
+    const key = `${name} ${entry.address}`;
+    const host = this.#hosts.get(key) ?? this.#ssh.host(name, entry);
+    this.#hosts.set(key, host);
     return host;
   }
 

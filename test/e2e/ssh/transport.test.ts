@@ -480,7 +480,12 @@ describe('resetting a host', () => {
       secret: unused,
       secretFile: unused,
     };
-    await prepareNode(host, settings, { images: [release.images.pause], stamp: 'stamp' }, task);
+    await prepareNode(
+      host,
+      settings,
+      { images: [release.images.pause], stamps: { prepared: 'stamp', kubelet: 'stamp' } },
+      task,
+    );
     const pod = (podName: string, hostNetwork: boolean): string =>
       quote(
         JSON.stringify({
