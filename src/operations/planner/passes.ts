@@ -44,9 +44,9 @@ export class Passes {
       const going = members.filter((machine) => !isStaying(machine));
       const joining = members.filter((machine) => machine.joining);
       // A host costs nothing to add, and a machine that joins again has its place.
-      const coming = joining
-        .filter(({ host, proven }) => host === undefined && proven === undefined)
-        .slice(0, going.length);
+      const made = joining.filter(({ host, proven }) => host === undefined && proven === undefined);
+      // After an interruption, it is the first ones whose predecessors have gone.
+      const coming = made.slice(Math.max(made.length - going.length, 0));
       this.#extra.push(...joining.filter((machine) => !coming.includes(machine)));
       if (coming.length > 0) this.#turnovers.push({ coming, going });
       else this.#surplus.push(...going);

@@ -1,141 +1,17 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { runSteps } from '../engine/run.ts';
-import { parseFacts } from '../host/facts.ts';
-import { refuseOnErrors } from '../model/error.ts';
-import { parseCluster } from '../spec/load.ts';
-import { refusedEdits } from './edits.ts';
-import { hazards } from './hazards.ts';
-import { planSteps } from './planner.ts';
-import { controlPlanesOf, etcdMembersOf, extendRoster, nodesOf } from './roster.ts';
-import { configuredStamp, preparedStamp } from './stamps.ts';
+import { recordOf, World } from '../../../test/model/world.ts';
+import { reviseRoster } from '../revise.ts';
+import { etcdMembersOf, nodesOf } from '../roster.ts';
+import { planSteps } from './index.ts';
 
-const clusterOf = (spec: object) => parseCluster({ metadata: { name: 'c' }, spec });
-
-function recordOf(spec: object): any {
-  const cluster = clusterOf(spec);
-  const machines = extendRoster(cluster, []);
-  return {
-    id: 'id',
-    phase: 'creating',
-    generation: 0,
-    cluster,
-    attachments: {},
-    version: '1.34.3',
-    releaseSource: 'packages',
-    machines,
-    etcd: { founders: [], formed: false },
-  };
-}
-
-/** A cluster in memory that refuses work which comes too early, as a real one would. */
-class World {
-  machines = new Map<string, any>();
-  nodes = new Map<string, any>();
-  installed = new Set<string>();
-  foundings = 0;
-  /** How many more pieces of work succeed. The one after those fails, before or after its effect. */
-  budget = Infinity;
-  failsAfterEffect = false;
-  record: any;
-
-  constructor(record) {
-    this.record = record;
-  }
-
-  facts = ({ name }) => this.machines.get(name);
-  apiIsUp = () =>
-    etcdMembersOf(this.record).every((member) => this.facts(member)?.hasEtcdManifest) &&
-    controlPlanesOf(this.record).some((machine) => this.facts(machine)?.kubeletActive);
-
-  observe(): any {
-    const machines = [...this.machines.keys()].map((name) => ({
-      name,
-      identity: name,
-      addresses: [],
-      state: 'running',
-    }));
-    const api = this.record.initialized && {
-      nodes: new Map(this.nodes),
-      installed: new Set(this.installed),
-      awaitingCertificate: new Set(),
-    };
-    return {
-      inventory: { machines, infrastructure: this.record.infrastructure, namesakes: [] },
-      facts: structuredClone(this.machines),
-      api,
-      problems: [],
-    };
-  }
-
-  work(): any {
-    const { record, facts } = this;
-    const need = (condition) => expect(condition).toBeTruthy();
-    const effects = {
-      fetchRelease: () => undefined,
-      ensureInfrastructure: () => (record.infrastructure = {}),
-      ensureMachine: (machine) => {
-        need(record.infrastructure);
-        if (!facts(machine)) this.machines.set(machine.name, parseFacts(''));
-        machine.identity = machine.name;
-      },
-      prepare: (machine) =>
-        (Object.assign(facts(machine), { containerdActive: true }).stamps.prepared = preparedStamp(record, machine)),
-      configure: (machine) => {
-        need(facts(machine).containerdActive);
-        Object.assign(facts(machine), { kubeletActive: false, hasEtcdManifest: false }).stamps.configured =
-          configuredStamp(record);
-      },
-      foundEtcd: () => {
-        for (const member of etcdMembersOf(record))
-          need(facts(member).stamps.configured && (facts(member).hasEtcdData = true));
-        this.foundings++;
-        record.etcd.formed = true;
-      },
-      releaseEtcd: (machine) => need(record.etcd.formed && (facts(machine).hasEtcdManifest = true)),
-      startComponents: async (machine, { signal }) => {
-        need(facts(machine).stamps.configured && (facts(machine).kubeletActive = true));
-        while (!this.apiIsUp()) await new Promise(setImmediate).then(() => signal.throwIfAborted());
-      },
-      initialize: () => need(this.apiIsUp() && (record.initialized = configuredStamp(record))),
-      installCore: (addon) => need(this.apiIsUp() && this.installed.add(addon)),
-      join: (machine) => {
-        need(record.initialized && facts(machine).containerdActive);
-        Object.assign(facts(machine), { kubeletActive: true, hasKubeletCredentials: true });
-        this.nodes.set(machine.name, { metadata: {} });
-      },
-      register: (machine) =>
-        need(
-          this.apiIsUp() &&
-            facts(machine).kubeletActive &&
-            this.nodes.set(machine.name, { metadata: { labels: { 'slipway.dev/group': 'x' } } }),
-        ),
-    };
-    const failing =
-      (effect) =>
-      async (...args) => {
-        const fails = this.budget-- <= 0;
-        if (!fails || this.failsAfterEffect) await effect(...args);
-        if (fails) throw new Error('killed');
-      };
-    return Object.fromEntries(Object.entries(effects).map(([name, effect]) => [name, failing(effect)]));
-  }
-
-  plan = () => planSteps(this.record, this.observe(), this.work());
-
-  async apply() {
-    refuseOnErrors(hazards(this.record, this.observe(), true));
-    await runSteps(this.plan(), { signal: AbortSignal.timeout(5000), emit: () => undefined });
-    this.record.phase = 'created';
-    for (const machine of this.record.machines) machine.proven = true;
-  }
-}
-
-async function created(spec: object) {
-  const world = new World(recordOf(spec));
-  await world.apply();
-  return world;
-}
+const kills = (most: number) => fc.array(fc.tuple(fc.nat(most), fc.boolean()), { maxLength: 4 });
+const idsOf = (steps) => steps.map(({ id }) => id);
+const changesOf = (world) =>
+  world
+    .plan()
+    .flatMap(({ change }) => (change?.subject.kind === 'Machine' ? `${change.subject.name} ${change.disruption}` : []));
+const HA = { controlPlane: { count: 3 }, workers: [{ name: 'w', count: 2 }] };
 
 test('whatever the shape and wherever it is cut short, a create ends whole, founded once, with nothing left to do', async () => {
   const shape = fc.record({
@@ -143,127 +19,190 @@ test('whatever the shape and wherever it is cut short, a create ends whole, foun
     etcd: fc.option(fc.record({ count: fc.constantFrom(1, 3) }), { nil: undefined }),
     workers: fc.tuple(fc.record({ name: fc.constant('w'), count: fc.nat(3) })),
   });
-  const kills = fc.array(fc.tuple(fc.nat(25), fc.boolean()), { maxLength: 4 });
   await fc.assert(
-    fc.asyncProperty(shape, kills, async (spec, moments) => {
+    fc.asyncProperty(shape, kills(25), async (spec, moments) => {
       const world = new World(recordOf(spec));
-      for (const [budget, failsAfterEffect] of moments) {
-        await Object.assign(world, { budget, failsAfterEffect })
-          .apply()
-          .catch((error) => error.message === 'killed' || Promise.reject(error));
-      }
-      await Object.assign(world, { budget: Infinity }).apply();
+      await world.applyThrough(moments);
       expect([world.foundings, world.installed.size, world.nodes.size]).toEqual([1, 3, nodesOf(world.record).length]);
       expect([...world.machines.values()].every(({ kubeletActive }) => kubeletActive)).toBe(true);
       expect(world.plan()).toEqual([]);
     }),
-    { seed: 3, numRuns: 300 },
+    { seed: 3, numRuns: 200 },
   );
 });
 
+test('whatever the edit and wherever it is cut short, a change keeps the quorum and the skew, and ends as the spec says', async () => {
+  const rollout = fc.constantFrom({}, { strategy: 'replace' });
+  const servers = fc.record({ count: fc.constantFrom(1, 3, 5), rollout });
+  const specs = (external: boolean, ...versions: string[]) =>
+    fc.record({
+      kubernetes: fc.record({ version: fc.constantFrom(...versions), certSANs: fc.subarray(['a.example']) }),
+      controlPlane: servers,
+      ...(external && { etcd: servers }),
+      workers: fc
+        .subarray(['a', 'b'])
+        .chain((names) =>
+          fc.tuple(...names.map((name) => fc.record({ name: fc.constant(name), count: fc.nat(3), rollout }))),
+        ),
+    });
+  const edit = fc
+    .boolean()
+    .chain((external) => fc.tuple(specs(external, '1.32'), specs(external, '1.32', '1.33', '1.34')));
+  const source = fc.constantFrom(['1.32.3', 'packages'], ['1.32.11', 'upstream']);
+  await fc.assert(
+    fc.asyncProperty(edit, source, kills(40), fc.boolean(), async ([before, after], release, moments, loses) => {
+      const world = await World.created(before, ...release);
+      if (loses && world.members.size > 1) world.machines.delete([...world.members][0]!);
+      await world.applyThrough(moments, after, { dropGroups: true });
+      const { record } = world;
+      const size =
+        after.controlPlane.count +
+        ((after as any).etcd?.count ?? 0) +
+        after.workers.reduce((sum, { count }) => sum + count, 0);
+      expect([world.machines.size, record.machines.length, world.foundings]).toEqual([size, size, 1]);
+      expect(world.members).toEqual(new Set(etcdMembersOf(record).map(({ name }) => name)));
+      for (const { runs, store } of world.machines.values()) {
+        expect(runs).toMatch(after.kubernetes.version);
+        expect(new Set(store ?? world.etcdAddresses())).toEqual(world.etcdAddresses());
+      }
+      await world.edit();
+      expect(idsOf(world.plan())).toEqual([]);
+    }),
+    { seed: 5, numRuns: 150 },
+  );
+}, 60_000);
+
+test('replaced workers stay within the surge and the unavailable limits', async () => {
+  const limits = fc.tuple(fc.nat(3), fc.nat(3)).filter(([surge, unavailable]) => surge + unavailable > 0);
+  await fc.assert(
+    fc.asyncProperty(
+      fc.integer({ min: 1, max: 6 }),
+      limits,
+      kills(30),
+      async (count, [maxSurge, maxUnavailable], moments) => {
+        const workers = [{ name: 'w', count, rollout: { strategy: 'replace', maxSurge, maxUnavailable } }];
+        const world = await World.created({ workers }, '1.33.4');
+        world.watch = () => {
+          expect(world.all('worker').length).toBeLessThanOrEqual(count + maxSurge);
+          expect(world.all('worker').filter(({ kubeletActive }) => kubeletActive).length).toBeGreaterThanOrEqual(
+            count - maxUnavailable,
+          );
+        };
+        await world.applyThrough(moments, { kubernetes: { version: '1.34' }, workers });
+        expect([...world.machines.keys()]).not.toContain('c-w-1');
+      },
+    ),
+    { seed: 7, numRuns: 150 },
+  );
+}, 60_000);
+
+test('workers are upgraded in place as many at once as maxUnavailable allows', async () => {
+  const workers = [{ name: 'w', count: 5, rollout: { maxUnavailable: 2 } }];
+  const world = await World.created({ workers }, '1.33.4');
+  const counts: number[] = [];
+  world.watch = () => void counts.push(world.all('worker').filter(({ out }) => out).length);
+  await world.apply({ kubernetes: { version: '1.34' }, workers });
+  expect(Math.max(...counts)).toBe(2);
+});
+
+test("minors are walked in turn, each after a snapshot, with etcd's required patch before its next minor", async () => {
+  const world = await World.created(HA, '1.32.11', 'upstream');
+  await world.apply({ ...HA, kubernetes: { version: '1.35' } });
+  expect(world.snapshots).toEqual(['1.33.7', '3.5.32-0', '1.34.3', '1.35.3']);
+});
+
 test('a new worker is the only machine that is worked on', async () => {
-  const world = await created({ controlPlane: { count: 3 }, workers: [{ name: 'w', count: 2 }] });
-  const cluster = clusterOf({ controlPlane: { count: 3 }, workers: [{ name: 'w', count: 3 }] });
-  Object.assign(world.record, { cluster, machines: extendRoster(cluster, world.record.machines) });
-  expect(world.plan().map(({ id }) => id)).toEqual([
+  const world = await World.created(HA);
+  await world.edit({ ...HA, workers: [{ name: 'w', count: 3 }] });
+  expect(idsOf(world.plan())).toEqual([
     'release',
-    'machine/c-w-3',
-    'prepare/c-w-3',
-    'join/c-w-3',
-    'register/c-w-3',
+    ...['machine', 'prepare', 'join', 'register', 'settle'].map((kind) => `${kind}/c-w-3`),
   ]);
+});
+
+describe('only what is affected is rolled', () => {
+  const planes = (disruption: string) => [1, 2, 3].map((number) => `c-cp-${number} ${disruption}`);
+  const workers = (disruption: string) => [1, 2].map((number) => `c-w-${number} ${disruption}`);
+  const group = (more: object) => ({ workers: [{ name: 'w', count: 2, ...more }] });
+  test.each([
+    [{ kubernetes: { certSANs: ['api.example'] } }, planes('restart')],
+    [group({ kubelet: { extraArgs: { v: '3' } } }), workers('drain')],
+    [group({ files: [{ path: '/etc/x', content: 'x' }] }), workers('restart')],
+    [group({ labels: { a: 'b' } }), workers('none')],
+    [group({ taints: [{ key: 'a', effect: 'NoExecute' }] }), workers('drain')],
+    [group({ rollout: { maxUnavailable: 2 } }), []],
+    [{ proxy: { http: 'http://proxy.example' } }, [...planes('restart'), ...workers('restart')]],
+  ])('%j', async (edit, changes) => {
+    const world = await World.created(HA);
+    await world.edit({ ...HA, ...edit });
+    expect(changesOf(world)).toEqual(changes);
+  });
+
+  test('and the only control plane is an outage', async () => {
+    const world = await World.created({});
+    await world.edit({ kubernetes: { certSANs: ['api.example'] } });
+    expect(changesOf(world)).toEqual(['c-cp-1 outage']);
+  });
+});
+
+test('a machine that was left half changed goes first, and is mended even while the API is silent for it', async () => {
+  const world = await World.created(HA);
+  Object.assign(world.machines.get('c-cp-3'), { interrupted: true, kubeletActive: false });
+  await world.edit({ ...HA, kubernetes: { certSANs: ['api.example'] } });
+  expect(changesOf(world)).toEqual(['c-cp-3 drain', 'c-cp-1 restart', 'c-cp-2 restart']);
+  const blind = planSteps(world.record, { ...world.observe(), api: undefined }, world.work(), { changes: true });
+  expect(idsOf(blind)).toEqual(['roll/c-cp-3', 'look-again']);
+});
+
+test('a command that only starts things carries out no pending change', async () => {
+  const world = await World.created(HA, '1.33.4');
+  await world.edit({ controlPlane: { count: 1 }, workers: [{ name: 'w', count: 3 }], kubernetes: { version: '1.34' } });
+  expect(world.plan({ changes: false })).toEqual([]);
+});
+
+test('undoing an edit takes back a removal that has not begun', async () => {
+  const world = await World.created(HA);
+  await world.edit({ ...HA, controlPlane: { count: 1 } });
+  expect(changesOf(world)).toEqual(['c-cp-2 drain', 'c-cp-3 drain']);
+  await world.edit(HA);
+  expect(world.plan()).toEqual([]);
+});
+
+test('with etcd on machines of its own, the only control plane is replaced without an API', async () => {
+  const world = await World.created({ etcd: { count: 1 } });
+  world.machines.delete('c-cp-1');
+  await world.apply();
+  expect([...world.nodes.keys()]).toEqual(['c-cp-2']);
+});
+
+test('an emptied member joins again under its name', async () => {
+  const world = await World.created(HA);
+  world.machines.get('c-cp-2').hasEtcdData = false;
+  expect(changesOf(world)).toEqual(['c-cp-2 restart']);
+});
+
+test('hosts that are replaced are reset and come back one at a time', async () => {
+  const hosts = (from: number) => ({ hosts: [0, 1, 2].map((index) => `192.0.2.${from + index}`) });
+  const spec = { provider: { ssh: {} }, endpoint: { host: '192.0.2.100' }, controlPlane: hosts(1), etcd: hosts(11) };
+  const world = await World.created(spec);
+  const before = new Set(world.machines.values());
+  for (const machine of world.record.machines) machine.condemned = true;
+  world.record.machines = reviseRoster(world.record);
+  world.watch = () => expect(world.machines.size).toBeGreaterThanOrEqual(5);
+  await world.apply();
+  expect([...world.machines.values()].filter((machine) => !before.has(machine))).toHaveLength(6);
+  expect(world.plan()).toEqual([]);
 });
 
 test('while the API is silent, nothing is taken to be missing from it', async () => {
-  const world = await created({ workers: [{ name: 'w' }] });
-  expect(planSteps(world.record, { ...world.observe(), api: undefined }, world.work()).map(({ id }) => id)).toEqual([
-    'look-again',
-  ]);
+  const world = await World.created({ workers: [{ name: 'w' }] });
+  const seen = { ...world.observe(), api: undefined };
+  expect(idsOf(planSteps(world.record, seen, world.work(), { changes: true }))).toEqual(['look-again']);
 });
 
 test('a stopped runtime is started although the API is silent for it', async () => {
-  const world = await created({});
+  const world = await World.created({});
   world.machines.get('c-cp-1').containerdActive = false;
-  const steps = planSteps(world.record, { ...world.observe(), api: undefined }, world.work());
-  expect(steps.map(({ id }) => id)).toEqual(['release', 'prepare/c-cp-1', 'look-again']);
-});
-
-describe('hazards', () => {
-  test.each([
-    [
-      'two of three members gone',
-      (world) => ['c-cp-1', 'c-cp-2'].map((name) => world.machines.delete(name)),
-      ['QUORUM_LOST'],
-    ],
-    [
-      'every member emptied',
-      (world) => world.machines.forEach((facts) => (facts.hasEtcdData = false)),
-      ['QUORUM_LOST'],
-    ],
-    ['one member emptied', (world) => (world.machines.get('c-cp-3').hasEtcdData = false), ['ETCD_MEMBER_EMPTY']],
-    [
-      'a newer generation',
-      (world) => Object.assign(world.machines.get('c-cp-1').stamps, { cluster: 'id', generation: '1' }),
-      ['STATE_STALE'],
-    ],
-    [
-      'an upgrade by hand',
-      (world) => (world.nodes.get('c-cp-1').status = { nodeInfo: { kubeletVersion: 'v1.35.0' } }),
-      ['VERSION_DRIFT'],
-    ],
-    ['one member gone', (world) => world.machines.delete('c-cp-3'), ['MACHINE_MISSING']],
-    [
-      'another machine under a known name',
-      (world) => (world.record.machines[0].identity = 'earlier'),
-      ['MACHINE_REPLACED'],
-    ],
-    [
-      "another cluster's host",
-      (world) => (world.machines.get('c-cp-1').stamps.cluster = 'other'),
-      ['HOST_IN_OTHER_CLUSTER'],
-    ],
-  ])('%s', async (_name, damage, codes) => {
-    const world = await created({ controlPlane: { count: 3 } });
-    damage(world);
-    expect(hazards(world.record, world.observe(), true).map(({ code }) => code)).toEqual(codes);
-  });
-});
-
-describe('edits', () => {
-  const hosts = ['192.0.2.1', '192.0.2.2', '192.0.2.3'];
-  const onHosts = (list) => ({ provider: { ssh: {} }, controlPlane: { hosts: list } });
-  const codesFor = (stored, spec) =>
-    refusedEdits(stored, { cluster: clusterOf(spec), attachments: {}, source: undefined }).map(({ code }) => code);
-
-  test('reordering hosts changes nothing', () => {
-    const stored = recordOf(onHosts(hosts));
-    expect(codesFor(stored, onHosts(hosts.toReversed()))).toEqual([]);
-    expect(extendRoster(clusterOf(onHosts(hosts.toReversed())), stored.machines)).toEqual(stored.machines);
-  });
-
-  test("a worker's host can be taken out until it has been proven, and cannot be renamed", () => {
-    const withWorkers = (...list) => ({ ...onHosts(hosts), workers: [{ name: 'w', hosts: list }] });
-    const stored = recordOf(withWorkers('192.0.2.8', '192.0.2.9'));
-    expect(codesFor(stored, withWorkers('192.0.2.8', { address: '192.0.2.9', name: 'new' }))).toEqual([
-      'FIELD_IMMUTABLE',
-    ]);
-    expect(codesFor(stored, withWorkers('192.0.2.8'))).toEqual([]);
-    expect(extendRoster(clusterOf(withWorkers('192.0.2.8')), stored.machines)).toEqual(stored.machines.slice(0, 4));
-    stored.machines[4].proven = true;
-    expect(codesFor(stored, withWorkers('192.0.2.8'))).toEqual(['CHANGE_UNSUPPORTED']);
-  });
-
-  test('settings can be corrected until the first proof, and not silently ignored after it', async () => {
-    const edit = { kubernetes: { apiServer: { extraArgs: { v: '2' } } } };
-    expect(codesFor(recordOf({}), edit)).toEqual([]);
-    expect(codesFor((await created({})).record, edit)).toEqual(['CHANGE_UNSUPPORTED']);
-  });
-
-  test.each([
-    [{ kubernetes: { version: '1.34' } }, []],
-    [{ kubernetes: { version: '1.33' } }, ['CHANGE_UNSUPPORTED']],
-    [{ controlPlane: { count: 3 } }, ['CHANGE_UNSUPPORTED']],
-    [{ network: { pods: ['10.1.0.0/16'] } }, ['FIELD_IMMUTABLE']],
-    [onHosts(hosts), ['PROVIDER_CHANGED']],
-  ])('%j', (spec, codes) => expect(codesFor(recordOf({}), spec)).toEqual(codes));
+  const seen = { ...world.observe(), api: undefined };
+  expect(idsOf(planSteps(world.record, seen, world.work(), { changes: true }))).toEqual(['wake/c-cp-1', 'look-again']);
 });

@@ -1,0 +1,59 @@
+import { expect, test } from 'vitest';
+import { recordOf, World } from '../../test/model/world.ts';
+
+const hosts = ['192.0.2.1', '192.0.2.2', '192.0.2.3'];
+const onHosts = (list: string[]) => ({ provider: { ssh: {} }, controlPlane: { hosts: list } });
+const codesFor = async (world: World, spec: object, request?: object) =>
+  (await world.edit(spec, request)).map(({ code }) => code);
+
+test('reordering hosts changes nothing', async () => {
+  const world = await World.created(onHosts(hosts));
+  expect(await codesFor(world, onHosts(hosts.toReversed()))).toEqual([]);
+  expect(world.plan()).toEqual([]);
+});
+
+test('the host that stands in for an endpoint cannot leave', async () => {
+  expect(await codesFor(await World.created(onHosts(['192.0.2.1'])), onHosts(['192.0.2.2']))).toEqual([
+    'FIELD_IMMUTABLE',
+  ]);
+});
+
+test("before the first proof a worker's host can be taken out, and it can never be renamed", async () => {
+  const withWorkers = (...list) => ({ ...onHosts(hosts), workers: [{ name: 'w', hosts: list }] });
+  const world = new World(recordOf(withWorkers('192.0.2.8', '192.0.2.9')));
+  expect(await codesFor(world, withWorkers('192.0.2.8', { address: '192.0.2.9', name: 'new' }))).toEqual([
+    'FIELD_IMMUTABLE',
+  ]);
+  expect(await codesFor(world, withWorkers('192.0.2.8'))).toEqual([]);
+  expect(world.record.machines.map(({ host }) => host)).toEqual([...hosts, '192.0.2.8']);
+});
+
+test.each([
+  [{ kubernetes: { version: '1.33' } }, [], []],
+  [{ kubernetes: { version: '1.32' } }, ['DOWNGRADE'], ['DOWNGRADE']],
+  [{ kubernetes: { version: '1.34' } }, ['CREATION_UNFINISHED'], []],
+  [{ controlPlane: { count: 3 } }, ['CREATION_UNFINISHED'], []],
+  [{ kubernetes: { apiServer: { extraArgs: { v: '2' } } } }, [], []],
+  [{ network: { mtu: 1400 } }, [], ['FIELD_IMMUTABLE']],
+  [{ network: { pods: ['10.1.0.0/16'] } }, ['FIELD_IMMUTABLE'], ['FIELD_IMMUTABLE']],
+  [{ etcd: { count: 1 } }, ['FIELD_IMMUTABLE'], ['FIELD_IMMUTABLE']],
+  [onHosts(hosts), ['PROVIDER_CHANGED'], ['PROVIDER_CHANGED']],
+])('%j, before the first proof and after it', async (spec, early, late) => {
+  expect(await codesFor(new World(recordOf({}, '1.33.4')), spec)).toEqual(early);
+  expect(await codesFor(await World.created({}, '1.33.4'), spec)).toEqual(late);
+});
+
+test('a whole group goes only with its own flag', async () => {
+  const world = await World.created({ workers: [{ name: 'w' }] });
+  expect(await codesFor(world, {})).toEqual(['GROUP_REMOVAL_UNCONFIRMED']);
+  expect(await codesFor(world, {}, { dropGroups: true })).toEqual([]);
+});
+
+test.each([
+  [false, []],
+  [true, ['DOWNGRADE']],
+])('the earlier version can be put back in the file until the hop is committed: %s', async (committed, codes) => {
+  const world = await World.created({}, '1.33.4');
+  Object.assign(world.record, { version: '1.34.3', upgrade: { from: { version: '1.33.4' }, committed } });
+  expect(await codesFor(world, { kubernetes: { version: '1.33' } })).toEqual(codes);
+});
