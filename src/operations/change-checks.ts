@@ -134,8 +134,9 @@ export async function checkChange(
     .filter((name) => nodes.has(name));
   // Either may give evicted pods a place that they lack now.
   const newNodes = has(/^register\//);
+  const api = await session.clients.endpoint();
   const found = await Promise.all([
-    checkDrains(await session.clients.endpoint(), [...new Set(drained)], signal, { newNodes }),
+    checkDrains(api, [...new Set(drained)], signal, { newNodes }),
     has(/^begin-hop/) ? checkUpgrade(session, seen, request, signal) : [],
   ]);
   return [...notes, ...found.flat()];

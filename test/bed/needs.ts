@@ -18,6 +18,7 @@ const vm = async () => {
 };
 
 const EXTRA: Record<string, (() => unknown)[]> = {
+  'change/floating': [hosts, previous],
   'change/hosts': [hosts],
   'change/minors': [previous, beforePrevious],
   'change/replacement': [previous],

@@ -29,6 +29,23 @@ describe('control planes with etcd on them', () => {
     await expectExactly('cp-1', 'cp-3', 'cp-4');
   });
 
+  test('while one member is down no other is rebooted, and once its data is gone it joins anew', async () => {
+    await cluster.inside('cp-3', 'mv /etc/kubernetes/manifests/etcd.yaml /root; pkill -x etcd');
+    const before = await cluster.processes('cp-1');
+    const { message } = await cluster.expectFailure('QUORUM_AT_RISK', 'machine', 'reboot', 'cp-1', '--yes');
+    expect([message, await cluster.processes('cp-1')]).toEqual([expect.stringContaining('cp-3 does not'), before]);
+    await cluster.inside('cp-3', 'rm -r /var/lib/etcd/member');
+    await cluster.change('an emptied member');
+    await expectExactly('cp-1', 'cp-3', 'cp-4');
+  });
+
+  test('one is rebooted, and comes back', async () => {
+    const before = await cluster.processes('cp-1', 'systemd');
+    await cluster.machineCommand('reboot', 'cp-1');
+    expect(await cluster.processes('cp-1', 'systemd')).not.toBe(before);
+    await expectExactly('cp-1', 'cp-3', 'cp-4');
+  });
+
   test('go from 3 to 1, although the leader leaves and the first run is killed half-way', async () => {
     await cluster.makeLeader('cp-4');
     cluster.write({ controlPlane: { count: 1 } });

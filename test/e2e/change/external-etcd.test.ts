@@ -27,4 +27,14 @@ describe('etcd on machines of its own', () => {
     await cluster.change('external etcd 3 -> 1', { etcd: { count: 1 } });
     await expectExactly('etcd-1');
   });
+
+  test('takes up a new argument, and outlives the only control plane', async () => {
+    cluster.destroy('cp-1');
+    const kubernetes = { etcd: { extraArgs: { 'snapshot-count': '5000' } } };
+    await cluster.change('replacing the only control plane', { etcd: { count: 1 }, kubernetes });
+    expect(await cluster.inside('etcd-1', 'ps -ww -C etcd -o args=')).toContain('--snapshot-count=5000');
+    expect(await cluster.nodeNames()).toEqual(['cp-2']);
+    await cluster.expectData();
+    await cluster.expectSettled();
+  });
 });

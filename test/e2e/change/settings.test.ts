@@ -33,6 +33,14 @@ describe('settings, drift and upkeep', () => {
     expect(await cluster.kubectl(['get', '--raw', '/readyz', '--tls-server-name=api.example.test'])).toBe('ok');
   });
 
+  test('a kubelet argument that does not exist is taken back, with its complaint', async () => {
+    cluster.write({ ...spec, workers: [{ ...general, kubelet: { extraArgs: { 'no-such-flag': 'x' } } }] });
+    const { message } = await cluster.expectFailure('ROLLED_BACK', 'apply', '-f', cluster.file, '--yes');
+    expect(message).toMatch(/general-1 .*no-such-flag/);
+    cluster.write(spec);
+    await cluster.expectSettled();
+  });
+
   test("a group's kubelet argument and a mirror reach the machines, and the API server runs on", async () => {
     general.kubelet = { extraArgs: { 'max-pods': '42' } };
     spec.registry = { mirrors: [{ registry: 'images.example.test', url: 'https://127.0.0.1:5999' }] };

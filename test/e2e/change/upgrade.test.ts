@@ -33,6 +33,10 @@ test('3 + 2 go from 1.33.4 to 1.34.3 while they serve', { timeout: 900_000 }, as
     expect(images.match(/v\d+\.\d+\.\d+/g), machine).toEqual(Array(3).fill('v1.34.3'));
   }
   expect(await cluster.kubectl(['get', '-n', 'kube-system', 'ds/kube-proxy', '-o', 'wide'])).toContain('v1.34.3');
+  const stored = await cluster.kubectl(['get', '-n', 'kube-system', 'configmap/kubeadm-config', '-o', 'yaml']);
+  expect(stored).toContain('kubernetesVersion: v1.34.3');
+  const kubelet = (machine: string) => cluster.inside(machine, 'cat /var/lib/kubelet/config.yaml');
+  expect(await kubelet('general-1')).toBe(await kubelet('cp-1'));
   expect(statSync(join(cluster.stateDirectory, 'etcd-before-1.34.3.db')).size).toBeGreaterThan(100_000);
   await cluster.expectSettled();
 });
