@@ -82,3 +82,11 @@ export const pinImages = (images: readonly Image[]): string =>
   images
     .map(({ reference }) => `ctr -n k8s.io images label ${quote(reference)} io.cri-containerd.pinned=pinned >/dev/null`)
     .join('\n');
+
+/** Shell lines that let the kubelet collect images once nothing runs on them. */
+export const unpinImages = (references: readonly string[]): string =>
+  references
+    .map(
+      (reference) => `ctr -n k8s.io images label ${quote(reference)} io.cri-containerd.pinned= >/dev/null 2>&1 || true`,
+    )
+    .join('\n');

@@ -117,7 +117,7 @@ export async function checkChange(
   const has = (kind: RegExp): boolean => steps.some(({ id }) => kind.test(id));
   const partial: Finding = {
     code: 'PLAN_PARTIAL',
-    severity: 'info',
+    severity: 'warning',
     subject: clusterSubject(session.name),
     message: 'What else there is to do can be seen only after these steps.',
     fix: '`apply` then looks again, and asks before it disrupts anything more.',

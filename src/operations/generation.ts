@@ -1,4 +1,4 @@
-import { type HostFacts, readStamp, writeStamp } from '../host/facts.ts';
+import { hasStamp, type HostFacts, readStamp, writeStamp } from '../host/facts.ts';
 import { runScript, type Script } from '../host/script.ts';
 import { refuseOnErrors } from '../model/error.ts';
 import { clusterSubject, type Finding } from '../model/finding.ts';
@@ -14,7 +14,8 @@ const keepersOf = (session: Session): MachineRecord[] =>
   controlPlanesOf(session.record).filter((machine) => isSettled(machine) && session.outage(machine) === undefined);
 
 /** One answer is enough, so that a control plane which hangs can still be replaced. */
-async function onKeepers(session: Session, script: Script, outer: AbortSignal): Promise<string[]> {
+async function onKeepers(session: Session, { purpose, text }: Script, outer: AbortSignal): Promise<string[]> {
+  const script = { purpose, text: `${hasStamp('cluster', session.record.id)} || exit 0\n${text}` };
   const signal = AbortSignal.any([outer, AbortSignal.timeout(ANSWER_DEADLINE_MS)]);
   const results = await Promise.allSettled(
     keepersOf(session).map((machine) => runScript(session.host(machine), script, signal)),

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { recordOf, World } from '../../../test/model/world.ts';
 import { reviseRoster } from '../revise.ts';
 import { etcdMembersOf, nodesOf } from '../roster.ts';
@@ -192,6 +192,20 @@ test('hosts that are replaced are reset and come back one at a time', async () =
   await world.apply();
   expect([...world.machines.values()].filter((machine) => !before.has(machine))).toHaveLength(6);
   expect(world.plan()).toEqual([]);
+});
+
+test('a leaving host that another cluster has taken over is neither drained nor stopped', async () => {
+  const specOf = (...hosts: string[]) => ({
+    provider: { ssh: {} },
+    controlPlane: { hosts: ['192.0.2.1'] },
+    workers: [{ name: 'w', hosts }],
+  });
+  const world = await World.created(specOf('192.0.2.8', '192.0.2.9'));
+  world.machines.get('c-w-2').stamps.cluster = 'other';
+  await world.edit(specOf('192.0.2.8'));
+  const retire = vi.fn();
+  await planSteps(world.record, world.observe(), { ...world.work(), retire }, { changes: true })[0]!.run({} as any);
+  expect(retire.mock.calls).toMatchObject([[{ name: 'c-w-2' }, {}, 'idle']]);
 });
 
 test('while the API is silent, nothing is taken to be missing from it', async () => {

@@ -23,10 +23,12 @@ export interface Turnover {
   readonly going: readonly MachineRecord[];
 }
 
-export function conditionOf({ seen }: Planning, { name }: MachineRecord): Condition {
+export function conditionOf({ record, seen }: Planning, { name }: MachineRecord): Condition {
   const facts = seen.facts.get(name);
   if (!facts) return 'dead';
-  return facts.stamps.prepared === undefined ? 'idle' : 'live';
+  // A host may have been reset by hand, and given to another cluster since.
+  const { prepared, cluster = record.id } = facts.stamps;
+  return prepared === undefined || cluster !== record.id ? 'idle' : 'live';
 }
 
 /** What a newcomer can do before it touches the cluster. */

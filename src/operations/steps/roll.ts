@@ -1,11 +1,13 @@
 import type { Task } from '../../engine/step.ts';
+import { runScript } from '../../host/script.ts';
 import { ETCD_MANIFEST, MANIFESTS, startKubelet } from '../../kubeadm/configure.ts';
 import { KEEPALIVED_CONFIG } from '../../kubeadm/floating-address.ts';
 import { findingOf, isTransient, messageOf, SlipwayError } from '../../model/error.ts';
 import { machineSubject } from '../../model/finding.ts';
 import { backUp, changedPaths, dropBackup, restoreBackup } from '../../node/backup.ts';
-import { filesFor } from '../../node/install.ts';
+import { filesFor, unpinImages } from '../../node/install.ts';
 import { activateFiles, stageFiles, stageImages } from '../../node/staging.ts';
+import { describeRelease } from '../../release/index.ts';
 import type { NodeFile } from '../../release/release.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import type { Roll } from '../planner/work.ts';
@@ -59,7 +61,17 @@ class Rolling {
     // The record goes first: until the backup is gone, the machine counts as half changed and is done again.
     if (machine.role === 'control-plane') await commitHop(session);
     await session.update(() => (machine.version = record.version));
+    await this.#unpinEarlierImages();
     await dropBackup(host, task.signal);
+  }
+
+  async #unpinEarlierImages(): Promise<void> {
+    const { releaseSource, version } = this.#session.record;
+    const referencesOf = (of: string): string[] => Object.values(describeRelease(releaseSource, of).references);
+    const earlier = referencesOf(this.#from).filter((reference) => !referencesOf(version).includes(reference));
+    if (earlier.length === 0) return;
+    const script = { purpose: 'unpin its earlier images', text: unpinImages(earlier) };
+    await runScript(this.#session.host(this.#machine), script, this.#task.signal);
   }
 
   #guard(): Promise<void> {
