@@ -37,7 +37,7 @@ export function missingFiles(files: readonly NodeFile[], report: string): NodeFi
 /** Each file takes its place only once it has arrived whole. */
 export async function uploadFiles(host: Host, files: readonly NodeFile[], task: Task): Promise<void> {
   await mapLimit(files, UPLOADS_AT_ONCE, async ({ path, target, sha256, size }) => {
-    task.progress(`uploading ${basename(target)}`);
+    task.progress(`uploading ${basename(target).replace(/^\.(.*)\.next\.slipway$/, '$1')}`);
     const script = `set -eu; export PATH=${HOST_PATH}; umask 022; ${FILE_FUNCTIONS} ${DIGEST_FUNCTIONS}
       mkdir -p "\${1%/*}"; part="\${1%/*}/.\${1##*/}.$$.slipway"; trap 'rm -f "$part"' EXIT
       [ "$(tee "$part" | sha256sum | cut -c1-64)" = "$2" ] && [ "$(stat -c %s "$part")" = "$3" ] ||

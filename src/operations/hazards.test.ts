@@ -16,6 +16,14 @@ test.each([
   ['one member and one worker gone', destroy('c-cp-3', 'c-w-1'), []],
   ['most machines gone', destroy('c-cp-3', 'c-w-1', 'c-w-2'), ['TOO_MANY_DEAD']],
   [
+    'most machines gone, and the user has named one',
+    (world) => {
+      destroy('c-cp-3', 'c-w-1', 'c-w-2')(world);
+      world.record.machines.at(-1).condemned = true;
+    },
+    [],
+  ],
+  [
     'a newer generation',
     (world) => Object.assign(world.machines.get('c-cp-1').stamps, { cluster: 'id', generation: '1' }),
     ['STATE_STALE'],

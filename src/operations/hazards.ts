@@ -74,12 +74,14 @@ function ofLosses(record: ClusterRecord, damaged: (machine: MachineRecord) => un
   }
   const settled = record.machines.filter(isSettled);
   const dead = settled.filter((machine) => isStaying(machine) && damaged(machine));
+  // A user who asks for a dead machine to be replaced has looked at the fault.
+  if (settled.some((machine) => machine.condemned && damaged(machine))) return undefined;
   if (!isEstablished(record) || dead.length < 2 || dead.length <= settled.length * MOST_DEAD) return undefined;
   return refusal(
     'TOO_MANY_DEAD',
     clusterSubject(name),
     `${dead.length} of the ${settled.length} machines look dead (${listed(dead.slice(0, 20))}), so the fault is probably elsewhere.`,
-    `Check the provider and its storage. If they really are lost, replace them with \`slipway machine replace ${name} MACHINE\`.`,
+    `Check the provider and its storage. If they really are lost, name one of them to \`slipway machine replace ${name} MACHINE\`.`,
   );
 }
 

@@ -19,7 +19,7 @@ import { crossesEtcdMinor } from '../versions.ts';
 import { awaitComponents, checkComponents, peersOf } from './control-plane.ts';
 import { commitHop } from './hops.ts';
 import { memberOn, moveLeadership, requireSpare, someVoter } from './quorum.ts';
-import { awaitReturn, baselineOf, drainNode, everyComponentOf, quiesce, whileOut } from './service.ts';
+import { awaitReturn, baselineOf, drainNode, everyComponentOf, liftCordon, quiesce, whileOut } from './service.ts';
 
 const LOOK_EVERY_MS = 2500;
 
@@ -40,6 +40,11 @@ async function updatePeers(session: Session, task: Task, newcomer?: MachineRecor
     const config = files.find(({ path }) => path === KEEPALIVED_CONFIG);
     if (config) await reloadKeepalived(session.host(machine), config, task.signal);
   }
+}
+
+async function stopAllButEtcd(session: Session, machine: MachineRecord, task: Task): Promise<void> {
+  const names = everyComponentOf(session, machine).filter((name) => name !== 'etcd');
+  await quiesce(session, machine, names, task);
 }
 
 async function removeMember(session: Session, machine: MachineRecord, task: Task): Promise<void> {
@@ -96,7 +101,11 @@ export async function admit(session: Session, machine: MachineRecord, task: Task
   const { record } = session;
   const host = session.host(machine);
   const isMember = isEtcdMember(record, machine);
-  if (machine.role === 'control-plane') await updatePeers(session, task, machine);
+  if (machine.role === 'control-plane') {
+    // An API server from before would hang on its etcd, and the kubelet on that server.
+    await stopAllButEtcd(session, machine, task);
+    await updatePeers(session, task, machine);
+  }
   if (isMember) {
     if (crossesEtcdMinor(record)) await commitHop(session);
     await enrol(session, machine, task);
@@ -115,6 +124,7 @@ export async function settle(session: Session, machine: MachineRecord, task: Tas
   const { version } = session.record;
   const since = await baselineOf(session, machine, task);
   await awaitReturn(session, machine, { since, version, heard: true }, task);
+  if (machine.role !== 'etcd') await liftCordon(session, machine, task);
   await session.update(() => {
     delete machine.joining;
     machine.version = version;
@@ -147,14 +157,7 @@ export async function retire(
     });
   }
   if (machine.role === 'control-plane') await updateBalancer(session, task);
-  if (live && machine.role !== 'worker') {
-    await quiesce(
-      session,
-      machine,
-      everyComponentOf(session, machine).filter((name) => name !== 'etcd'),
-      task,
-    );
-  }
+  if (live && machine.role !== 'worker') await stopAllButEtcd(session, machine, task);
   if (isEtcdMember(record, machine)) {
     await moveLeadership(session, machine, task);
     await removeMember(session, machine, task);

@@ -1,5 +1,6 @@
 import type { Task } from '../../engine/step.ts';
 import { runScript } from '../../host/script.ts';
+import type { Leadership } from '../../kube/leases.ts';
 import { ETCD_MANIFEST, MANIFESTS, startKubelet } from '../../kubeadm/configure.ts';
 import { KEEPALIVED_CONFIG } from '../../kubeadm/floating-address.ts';
 import { findingOf, isTransient, messageOf, SlipwayError } from '../../model/error.ts';
@@ -18,7 +19,7 @@ import { configure } from './control-plane.ts';
 import { commitHop } from './hops.ts';
 import { imagesOn, prepare } from './nodes.ts';
 import { requireSpare } from './quorum.ts';
-import { awaitReturn, baselineOf, everyComponentOf, liftCordon, quiesce, whileOut } from './service.ts';
+import { awaitReturn, baselineOf, everyComponentOf, liftCordon, quiesce, releaseLeases, whileOut } from './service.ts';
 
 /** A control plane's API server needs the etcd beside it, and all its other pods need that API server. */
 export function withDependents(changed: readonly string[], all: readonly string[]): string[] {
@@ -35,6 +36,7 @@ class Rolling {
   #what: Roll;
   /** The static pods that may run on other manifests than those of the backup. */
   #restarted: string[] = [];
+  #leases: Leadership[] = [];
 
   constructor(session: Session, machine: MachineRecord, what: Roll, task: Task) {
     [this.#session, this.#machine, this.#what, this.#task] = [session, machine, what, task];
@@ -95,6 +97,7 @@ class Rolling {
     const since = await baselineOf(session, machine, task);
     if (restarts) await startKubelet(host, machine, task.signal);
     await awaitReturn(session, machine, { since, version: record.version }, task);
+    await releaseLeases(session, this.#leases, task);
   }
 
   /** A kubelet that starts with no API leaves the old pods running, and it would stop them in no order. */
@@ -113,7 +116,7 @@ class Rolling {
     if (names.length === 0) return;
     await this.#guard();
     this.#restarted = names;
-    await quiesce(session, machine, names, task);
+    this.#leases = await quiesce(session, machine, names, task);
   }
 
   /** Puts back what the machine had, and returns the error to report. */
@@ -124,7 +127,7 @@ class Rolling {
     const { evidence = [], fix } = findingOf(cause);
     const why = messageOf(cause).replace(/\.$/, '');
     const problem = { subject: machineSubject(machine.name), cause };
-    const keepsEtcd = isEtcdMember(record, machine) && crossesEtcdMinor(record);
+    const keepsEtcd = this.#restarted.includes('etcd') && crossesEtcdMinor(record);
     task.progress(`putting its earlier state back: ${why}`);
     try {
       if (this.#restarted.length > 0) await requireSpare(session, machine, 'mend', task);
@@ -132,6 +135,7 @@ class Rolling {
       const since = await baselineOf(session, machine, task);
       await restoreBackup(host, keepsEtcd ? ETCD_MANIFEST : undefined, task.signal);
       await awaitReturn(session, machine, { since, version: this.#from }, task);
+      await releaseLeases(session, this.#leases, task);
     } catch (error) {
       task.signal.throwIfAborted();
       return new SlipwayError(`${machine.name} did not take the change: ${why}. Nor did it come back as it was.`, {

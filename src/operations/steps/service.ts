@@ -2,7 +2,7 @@ import type { Task } from '../../engine/step.ts';
 import { waitUntil } from '../../engine/wait.ts';
 import { statusOf } from '../../kube/client.ts';
 import { drain, uncordon } from '../../kube/drain.ts';
-import { heartbeatOf, leadersOn, releaseLeadership } from '../../kube/leases.ts';
+import { heartbeatOf, type Leadership, leadersOn, releaseLeadership } from '../../kube/leases.ts';
 import { conditionOf, isNodeReady, kubeletVersionOf, type Node } from '../../kube/objects.ts';
 import { type Components, readComponents } from '../../kubeadm/components.ts';
 import { HOLDERS } from '../../kubeadm/floating-address.ts';
@@ -13,7 +13,7 @@ import { floatingAddress } from '../../node/system/needs.ts';
 import { rolloutOf } from '../../spec/groups.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import { formatDuration } from '../../util/duration.ts';
-import { groupOf, isEtcdMember } from '../roster.ts';
+import { controlPlanesOf, groupOf, isEtcdMember } from '../roster.ts';
 import type { Session } from '../session.ts';
 import { checkComponents, componentsOf, whyNotServing } from './control-plane.ts';
 import { moveLeadership } from './quorum.ts';
@@ -64,28 +64,36 @@ export const everyComponentOf = (session: Session, machine: MachineRecord): stri
   ...(machine.role === 'control-plane' && floatingAddress(session.record.cluster.spec) ? HOLDERS : []),
 ];
 
-/** Stops the kubelet and these static pods, and hands whatever they lead to their peers. */
+/** Gives up the leases of controllers that have been stopped. Without the API, they run out by themselves. */
+export async function releaseLeases(session: Session, leases: readonly Leadership[], { signal }: Task): Promise<void> {
+  const api = await session.clients.endpoint();
+  const task = { signal: briefly(signal), progress: () => undefined };
+  await Promise.allSettled(
+    leases.map((lease) => waitUntil(task, () => releaseLeadership(api, lease, task.signal).then(() => undefined))),
+  );
+}
+
+/**
+ * Stops the kubelet and these static pods, and hands whatever they lead to their peers. The only control plane has
+ * none, so its leases are returned, for when its API server is back.
+ */
 export async function quiesce(
   session: Session,
   machine: MachineRecord,
   names: readonly string[],
   task: Task,
-): Promise<void> {
+): Promise<Leadership[]> {
   const { signal } = task;
   const api = await session.clients.endpoint();
   const { hostname } = await session.facts(machine, signal);
   if (names.includes('etcd')) await moveLeadership(session, machine, task);
-  // Without the API, the leases run out by themselves.
   const elected = ELECTED.filter((name) => names.includes(name));
-  const leading = await leadersOn(api, hostname, elected, briefly(signal)).catch(() => []);
+  const leases = await leadersOn(api, hostname, elected, briefly(signal)).catch(() => []);
   if (names.length > 0) task.progress(`stopping ${names.join(', ')}`);
   await stopComponents(session.host(machine), session.record.cluster.spec, names, signal);
-  const releasing = { signal: briefly(signal), progress: () => undefined };
-  await Promise.allSettled(
-    leading.map((lease) =>
-      waitUntil(releasing, () => releaseLeadership(api, lease, releasing.signal).then(() => undefined)),
-    ),
-  );
+  if (controlPlanesOf(session.record).length === 1) return leases;
+  await releaseLeases(session, leases, task);
+  return [];
 }
 
 async function whyNodeIsNotBack(

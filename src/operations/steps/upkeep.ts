@@ -1,5 +1,6 @@
 import type { Task } from '../../engine/step.ts';
 import { runScript } from '../../host/script.ts';
+import type { Leadership } from '../../kube/leases.ts';
 import { patchHost, rebootHost } from '../../node/upkeep.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import type { Upkeep } from '../planner/work.ts';
@@ -7,7 +8,7 @@ import { requestFor } from '../roster.ts';
 import type { Session } from '../session.ts';
 import { awaitComponents } from './control-plane.ts';
 import { requireSpare } from './quorum.ts';
-import { awaitReturn, baselineOf, everyComponentOf, liftCordon, quiesce, whileOut } from './service.ts';
+import { awaitReturn, baselineOf, everyComponentOf, liftCordon, quiesce, releaseLeases, whileOut } from './service.ts';
 
 const BOOT_PATIENCE_MS = 20 * 60_000;
 
@@ -43,7 +44,7 @@ export async function upkeep(
   const guard = (): Promise<void> => requireSpare(session, machine, 'restart', task);
   await guard();
   await whileOut(session, machine, { drain }, task, async () => {
-    let asked = false;
+    let [asked, leases] = [false, [] as Leadership[]];
     if (what.patch) {
       await guard();
       task.progress(what.patch.command === undefined ? "installing the system's updates" : 'running the command');
@@ -56,11 +57,12 @@ export async function upkeep(
     }
     if (what.reboot === 'always' || (what.reboot === 'auto' && asked)) {
       await guard();
-      await quiesce(session, machine, everyComponentOf(session, machine), task);
+      leases = await quiesce(session, machine, everyComponentOf(session, machine), task);
       await reboot(session, machine, task);
     }
     const since = await baselineOf(session, machine, task);
     await awaitReturn(session, machine, { since, version: machine.version ?? session.record.version }, task);
+    await releaseLeases(session, leases, task);
   });
   if (machine.role !== 'etcd') await liftCordon(session, machine, task);
 }
