@@ -1,4 +1,5 @@
 import type { Task } from '../../engine/step.ts';
+import { waitUntil } from '../../engine/wait.ts';
 import { runScript } from '../../host/script.ts';
 import type { Leadership } from '../../kube/leases.ts';
 import { ETCD_MANIFEST, MANIFESTS, startKubelet } from '../../kubeadm/configure.ts';
@@ -9,7 +10,6 @@ import { backUp, changedPaths, dropBackup, restoreBackup } from '../../node/back
 import { filesFor, unpinImages } from '../../node/install.ts';
 import { activateFiles, stageFiles, stageImages } from '../../node/staging.ts';
 import { describeRelease } from '../../release/index.ts';
-import type { NodeFile } from '../../release/release.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import type { Roll } from '../planner/work.ts';
 import { isEtcdMember } from '../roster.ts';
@@ -22,7 +22,7 @@ import { requireSpare } from './quorum.ts';
 import { awaitReturn, baselineOf, everyComponentOf, liftCordon, quiesce, releaseLeases, whileOut } from './service.ts';
 
 /** A control plane's API server needs the etcd beside it, and all its other pods need that API server. */
-export function withDependents(changed: readonly string[], all: readonly string[]): string[] {
+function withDependents(changed: readonly string[], all: readonly string[]): string[] {
   if (changed.includes('etcd')) return [...all];
   return all.filter((name) => (changed.includes('kube-apiserver') ? name !== 'etcd' : changed.includes(name)));
 }
@@ -43,7 +43,7 @@ class Rolling {
     this.#from = machine.version ?? session.record.version;
   }
 
-  async run(programs: readonly NodeFile[]): Promise<void> {
+  async run(): Promise<void> {
     const [session, machine, task] = [this.#session, this.#machine, this.#task];
     const { record } = session;
     const host = session.host(machine);
@@ -55,7 +55,7 @@ class Rolling {
       this.#restarted = everyComponentOf(session, machine);
     }
     try {
-      await this.#forward(programs);
+      await this.#forward();
     } catch (error) {
       if (task.signal.aborted || isTransient(error)) throw error;
       throw await this.#back(error);
@@ -80,13 +80,14 @@ class Rolling {
     return requireSpare(this.#session, this.#machine, this.#what.mending ? 'mend' : 'restart', this.#task);
   }
 
-  async #forward(programs: readonly NodeFile[]): Promise<void> {
+  async #forward(): Promise<void> {
     const [session, machine, task] = [this.#session, this.#machine, this.#task];
     const { record } = session;
     const { node, kubelet, components } = this.#what;
     const host = session.host(machine);
     const restarts = kubelet || components;
     task.progress('writing its new settings');
+    const programs = node ? await stageFiles(host, filesFor(await session.settings(machine, task)), task) : [];
     if (restarts) await quiesce(session, machine, [], task);
     await activateFiles(host, programs, task.signal);
     if (node) await prepare(session, machine, task);
@@ -163,9 +164,11 @@ export async function roll(session: Session, machine: MachineRecord, what: Roll,
   const host = session.host(machine);
   const settings = await session.settings(machine, task);
   // Whatever takes long comes before the drain.
-  const programs = what.node ? await stageFiles(host, filesFor(settings), task) : [];
+  if (what.node) await stageFiles(host, filesFor(settings), task);
   if (!what.mending) await stageImages(host, await imagesOn(session, machine, settings.release), task);
   if (what.drain) await requireSpare(session, machine, what.mending ? 'mend' : 'restart', task);
-  await whileOut(session, machine, what, task, () => new Rolling(session, machine, what, task).run(programs));
+  // After a lost connection it is done again without another drain, for which there may be no API just then.
+  const attempt = (): Promise<undefined> => new Rolling(session, machine, what, task).run().then(() => undefined);
+  await whileOut(session, machine, what, task, () => waitUntil(task, attempt, 1000));
   if (machine.role !== 'etcd') await liftCordon(session, machine, task);
 }
