@@ -117,7 +117,15 @@ ensure_rule() {
   host $program -w -t "$table" -C "$@" 2>/dev/null || host $program -w -t "$table" -A "$@"
 }
 
+# A connection to a Service that is opened before kube-proxy has written its rules stays dead, and CoreDNS waits half a
+# minute on its first. So a new node takes no pods until the API's Service answers, or for 15 s if it never does.
+await_services() {
+  deadline=$(($(date +%s) + 15))
+  until nc -w 1 "$KUBERNETES_PORT_443_TCP_ADDR" 443 -e true 2>/dev/null || [ "$(date +%s)" -ge $deadline ]; do sleep 0.2; done
+}
+
 ensure_cni() {
+  [ -e /cni/10-slipway.conflist ] || await_services
   subnets= defaults=
   for range in $ranges; do
     case $range in *:*) default=::/0 ;; *) default=0.0.0.0/0 ;; esac
