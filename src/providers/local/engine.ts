@@ -80,7 +80,8 @@ export class Engine {
 
   failure(args: readonly string[], { stderr }: Output, transient: boolean = false): SlipwayError {
     const verb = args.slice(0, ['network', 'container', 'volume'].includes(args[0] ?? '') ? 2 : 1).join(' ');
-    return new SlipwayError(`${this.name} ${verb} failed: ${lastLines(stderr, 1)}`, {
+    const reason = lastLines(stderr.replace(/^(See|Run) '.* --help'.*$/gm, '').trimEnd(), 1);
+    return new SlipwayError(`${this.name} ${verb} failed: ${reason}`, {
       code: 'CONTAINER_ENGINE_FAILED',
       evidence: [{ source: this.name, text: lastLines(stderr) }],
       fix: `Check that \`${this.name} info\` works for this user, then repeat the command.`,

@@ -42,10 +42,18 @@ export function limitFlags(): string[] {
   return [`--ulimit=nofile=${files}:${files}`, `--ulimit=nproc=${processes}:${processes}`];
 }
 
+function capabilityFlags(engine: Engine): string[] {
+  const granted = capabilities().filter((name) => !WITHHELD.includes(name));
+  if (engine.name === 'podman') return granted.map((name) => `--cap-add=${name}`);
+  // Docker 20.10 refuses the names from PERFMON on, so it is told what to leave out.
+  const dropped = CAPABILITIES.slice(0, CAPABILITIES.indexOf('PERFMON')).filter((name) => !granted.includes(name));
+  return ['--cap-add=ALL', ...dropped.map((name) => `--cap-drop=${name}`)];
+}
+
 /** What systemd and containerd need. This is not `--privileged`, which would show the node the computer's devices. */
 export function nodeFlags(engine: Engine): string[] {
   return [
-    ...capabilities().flatMap((name) => (WITHHELD.includes(name) ? [] : [`--cap-add=${name}`])),
+    ...capabilityFlags(engine),
     ...['seccomp=unconfined', 'apparmor=unconfined', 'label=disable'].map((option) => `--security-opt=${option}`),
     ...(engine.name === 'podman'
       ? ['--security-opt=unmask=ALL', '--systemd=false', '--cgroups=no-conmon', '--http-proxy=false']
