@@ -3,6 +3,7 @@ import type { Host } from '../host/host.ts';
 import { runScript } from '../host/script.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Release } from '../release/release.ts';
+import { minorOf } from '../spec/versions.ts';
 import { initPhase, KUBEADM_CONFIG } from './config.ts';
 
 /** Stores kubeadm's and the kubelets' settings in the cluster and lets nodes join, as `kubeadm init` does. */
@@ -23,6 +24,20 @@ interface Workload {
   spec: { template: { spec: { affinity?: object; containers: { readinessProbe?: object }[] } } };
 }
 
+async function printCoredns(host: Host, { version }: Release, signal: AbortSignal): Promise<string> {
+  // Before 1.32 kubeadm refuses --print-manifest beside --config, but its dry run shows each object behind a tab.
+  const dryRun = minorOf(version) < 32;
+  const phase = `kubeadm init phase addon coredns --config ${KUBEADM_CONFIG}`;
+  const text = dryRun
+    ? `${phase} --dry-run\nrm -rf /etc/kubernetes/tmp/kubeadm-init-dryrun*`
+    : `${phase} --print-manifest`;
+  const output = await runScript(host, { purpose: "print CoreDNS's manifest", text }, signal);
+  const marked = dryRun ? output.replace(/^\[dryrun\] Attached object:$/gm, '---').replace(/^\t/gm, '') : output;
+  // kubeadm's own remarks, which begin with the phase in brackets, come on the same stream, and it leaves out the
+  // line break after a document's marker.
+  return marked.replace(/^\[\w+\] .*\n/gm, '').replace(/^---/gm, '---\n');
+}
+
 /** kubeadm's own CoreDNS objects. With `spread`, its two pods never share a node, so that any one node can fail. */
 export async function corednsObjects(
   host: Host,
@@ -30,11 +45,7 @@ export async function corednsObjects(
   spread: boolean,
   signal: AbortSignal,
 ): Promise<KubeObject[]> {
-  const text = `kubeadm init phase addon coredns --config ${KUBEADM_CONFIG} --print-manifest`;
-  const output = await runScript(host, { purpose: "print CoreDNS's manifest", text }, signal);
-  // kubeadm's own remarks, which begin with the phase in brackets, come on the same stream, and it leaves out the
-  // line break after a document's marker.
-  const printed = output.replace(/^\[\w+\] .*\n/gm, '').replace(/^---/gm, '---\n');
+  const printed = await printCoredns(host, release, signal);
   // CoreDNS learnt the cache's `disable` lines in 1.9.4, and older ones refuse to start on them.
   const tooOld = /^v1\.[0-8]\./.test(release.corednsTag);
   const manifest = tooOld ? printed.replace(/^ *disable (success|denial) .*\n/gm, '') : printed;
