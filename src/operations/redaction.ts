@@ -1,0 +1,98 @@
+import { dirname, resolve } from 'node:path';
+import { clusterSecrets, type KnownSecrets } from '../diagnosis/redact/cluster.ts';
+import { Redactor } from '../diagnosis/redact/index.ts';
+import { containerValues, credentialsIn, partsOf } from '../diagnosis/redact/values.ts';
+import { diagnose } from '../diagnosis/rules/index.ts';
+import type { Snapshot } from '../diagnosis/snapshot.ts';
+import { KubeClient } from '../kube/client.ts';
+import { connectionFromKubeconfig } from '../kube/foreign.ts';
+import type { Diagnosis } from '../model/cause.ts';
+import { messageOf } from '../model/error.ts';
+import type { SecretRef } from '../spec/schema.ts';
+import type { Source } from './examine.ts';
+import { readSecret } from './secrets.ts';
+import type { Session } from './session.ts';
+
+const DEADLINE_MS = 30_000;
+
+function referencesIn(node: unknown): SecretRef[] {
+  if (typeof node !== 'object' || node === null) return [];
+  const [only, ...others] = Object.entries(node);
+  const isReference = others.length === 0 && /^(?:env|file)$/.test(only?.[0] ?? '') && typeof only?.[1] === 'string';
+  return isReference ? [node as SecretRef] : Object.values(node).flatMap(referencesIn);
+}
+
+/** The cluster's keys, and the credentials that its spec names. */
+async function recordSecrets({ record, context }: Session): Promise<string[]> {
+  const { encryptionKey, ...pairs } = record.pki;
+  const named = await Promise.all(
+    referencesIn(record.cluster.spec).map((reference) => readSecret(reference, context.env).catch(() => '')),
+  );
+  const whole = [encryptionKey, ...Object.values(pairs).map(({ key }) => key), ...named];
+  return [...whole.flatMap((secret) => [...partsOf(secret)]), ...credentialsIn(JSON.stringify(record.cluster.spec))];
+}
+
+/** Those of every user in the file, and not only of the one in use. */
+async function kubeconfigSecrets(file: string): Promise<string[]> {
+  const { parse } = await import('yaml');
+  const config: unknown = parse(await readSecret({ file }, {}), { logLevel: 'silent' });
+  const text = JSON.stringify(config);
+  const files = [...text.matchAll(/"(?:tokenFile|token-file|client-key)":"([^"]+)"/g)].map(([, path = '']) =>
+    readSecret({ file: resolve(dirname(file), path) }, {}).catch(() => ''),
+  );
+  const inFiles = (await Promise.all(files)).flatMap((secret) => [...partsOf(secret)]);
+  return [...credentialsIn(text), ...containerValues(config), ...inFiles];
+}
+
+/** Never throws: what cannot be read is listed. Given the snapshot, it does not wait for an API that is known to be down. */
+export async function secretsOf(source: Source, outer: AbortSignal, snapshot?: Snapshot): Promise<KnownSecrets> {
+  const signal = AbortSignal.any([outer, AbortSignal.timeout(DEADLINE_MS)]);
+  const own: string[][] = [];
+  let opened: KubeClient | undefined;
+  try {
+    own.push(await ('session' in source ? recordSecrets(source.session) : kubeconfigSecrets(source.kubeconfig)));
+    if (snapshot && !Object.values(snapshot.api ?? {}).some(Boolean)) throw new Error('the API does not answer');
+    let api: KubeClient;
+    if ('session' in source) api = await source.session.clients.endpoint();
+    else {
+      const connection = await connectionFromKubeconfig(source.kubeconfig, source.kubeContext);
+      const headers = Object.values((await connection.authorize?.()) ?? {});
+      own.push(headers.flatMap((header) => [...partsOf(header.replace(/^\w+ /, ''))]));
+      api = opened = new KubeClient(connection);
+    }
+    const namespaces = new Set(snapshot?.api?.pods?.map(({ metadata }) => metadata.namespace ?? 'default'));
+    const { values, unread } = await clusterSecrets(api, [...namespaces], signal);
+    return { values: [...own.flat(), ...values], unread };
+  } catch (error) {
+    return { values: own.flat(), unread: [`Secrets could not be read: ${messageOf(error)}`] };
+  } finally {
+    opened?.close();
+  }
+}
+
+const codesOf = ({ healthy, causes }: Diagnosis): string => [healthy, ...causes.map(({ code }) => code)].join();
+
+/**
+ * A snapshot and its diagnosis, with secrets hidden. The rules read the redacted snapshot, since a line that they
+ * shorten could keep half a secret. But if redaction took something that they need, the original verdict stands.
+ */
+export function redact(
+  raw: Snapshot,
+  known: KnownSecrets,
+  original: Diagnosis = diagnose(raw),
+): { snapshot: Snapshot; diagnosis: Diagnosis; unread: readonly string[] } {
+  const redactor = new Redactor(raw, known.values);
+  const snapshot = redactor.json(raw);
+  const diagnosis = diagnose(snapshot);
+  return {
+    snapshot,
+    diagnosis: codesOf(diagnosis) === codesOf(original) ? diagnosis : redactor.json(original),
+    unread: redactor.json(known.unread),
+  };
+}
+
+/** A diagnosis that is fit to be shown. Secrets are read only if it has something to say. */
+export async function redactedDiagnosis(snapshot: Snapshot, source: Source, signal: AbortSignal): Promise<Diagnosis> {
+  const original = diagnose(snapshot);
+  return original.healthy ? original : redact(snapshot, await secretsOf(source, signal, snapshot), original).diagnosis;
+}
