@@ -18,6 +18,8 @@ export type EventBody =
   /** Stopped by an interrupt or by the failure of another step. */
   | (AboutStep & { readonly type: 'step-cancelled' })
   | { readonly type: 'note'; readonly message: string }
+  /** The operation is failing, and has kept its evidence here. */
+  | { readonly type: 'bundle-saved'; readonly path: string }
   | { readonly type: 'finding'; readonly finding: Finding };
 
 /** `time` is in milliseconds since the epoch. */

@@ -4,6 +4,7 @@ import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { Readable } from 'node:stream';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { DirectoryStore } from './directory.ts';
 
@@ -193,4 +194,20 @@ test('a write that runs out of room keeps the old state', async () => {
   expect(await inChild(body, 'ulimit -f 2000; exec "$@"').line()).toBe('DISK_FULL');
   expect((await store.read('dev'))?.value).toEqual({ count: 0 });
   expect(fs.readdirSync(path()).sort()).toEqual(['lock', 'state.json']);
+});
+
+test('only the last three support bundles are kept, and they go with the cluster', async () => {
+  await seed();
+  const lock = await store.lock('dev', 'apply');
+  const bundles = () => fs.readdirSync(path()).filter((name) => name.includes('support-bundle'));
+  const names = [1, 2, 3, 4, 5].map((number) => `support-bundle-${number}.tar.gz`);
+  for (const name of names) expect(await lock.keepBundle(name, Readable.from([Buffer.from(name)]))).toBe(path(name));
+  expect(bundles().toSorted()).toEqual(names.slice(2));
+  expect([fs.readFileSync(path(names[4]!), 'utf8'), fs.statSync(path(names[4]!)).mode & 0o777]).toEqual([
+    names[4],
+    0o600,
+  ]);
+  await lock.remove();
+  expect(bundles()).toEqual([]);
+  await lock.release();
 });

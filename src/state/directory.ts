@@ -14,6 +14,8 @@ const STATE = 'state.json';
 const JOURNAL = 'journal.jsonl';
 const OLDER_JOURNAL = 'journal.1.jsonl';
 const JOURNAL_BYTES = 1024 * 1024;
+const BUNDLE = /^support-bundle-[\w-]+\.tar\.gz$/;
+const BUNDLES_KEPT = 3;
 const SAFE_NAME = /^[a-z0-9][a-z0-9._-]{0,127}$/i;
 
 /** Keeps each cluster in `<home>/clusters/<name>`, readable by its owner only. */
@@ -115,6 +117,18 @@ class LockedDirectory<T> implements Lock<T> {
     }
     const file = join(this.#directory, name);
     await this.#inTurn(() => writeAtomically(file, content));
+    return file;
+  }
+
+  async keepBundle(name: string, content: AsyncIterable<Uint8Array>): Promise<string> {
+    if (!BUNDLE.test(name)) throw new Error(`A support bundle cannot be named ${JSON.stringify(name)}.`);
+    const file = join(this.#directory, name);
+    await this.#inTurn(async () => {
+      await writeAtomically(file, content);
+      const others = (await readdir(this.#directory)).filter((each) => BUNDLE.test(each) && each !== name);
+      const old = others.toSorted().slice(0, 1 - BUNDLES_KEPT);
+      await this.#sweep((each) => old.includes(each));
+    });
     return file;
   }
 

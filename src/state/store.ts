@@ -16,6 +16,8 @@ export interface Lock<T> {
   journal(event: Event): void;
   /** Keeps a file for the user beside the state, such as a kubeconfig, and says where it is. */
   publish(name: string, content: string): Promise<string>;
+  /** Keeps a support bundle beside the state, drops all but the last few, and says where it is. Names sort by age. */
+  keepBundle(name: string, content: AsyncIterable<Uint8Array>): Promise<string>;
   /** Removes all that is stored for the cluster. */
   remove(): Promise<void>;
   release(): Promise<void>;

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { open, readFile, rename, rm } from 'node:fs/promises';
+import { open, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { codeOf } from '../model/error.ts';
 
@@ -12,14 +12,14 @@ export interface WriteOptions {
 /** Replaces a file so that a crash, a kill or a full disk leaves the old content or the new, never a part. */
 export async function writeAtomically(
   path: string,
-  content: string | Uint8Array,
+  content: string | Uint8Array | AsyncIterable<Uint8Array>,
   { mode = 0o600, owner }: WriteOptions = {},
 ): Promise<void> {
   const temporary = join(dirname(path), `.${basename(path)}.${randomUUID()}.tmp`);
   const file = await open(temporary, 'wx', 0o600);
   try {
     try {
-      await file.writeFile(content);
+      await writeFile(file, content);
       if (owner) await file.chown(owner.uid, owner.gid);
       await file.chmod(mode);
       await file.sync();
