@@ -1,11 +1,8 @@
 import { Argument, Command, Option } from 'commander';
-import type { Session } from './session.ts';
-import { parseDuration } from './usage.ts';
+import { add, type Dispatch, name, timeout, withExamples } from './definitions.ts';
+import { addDiagnosisCommands } from './program-diagnosis.ts';
 
-/** Runs a command's work. The work is imported only then, which keeps --help and completion quick. */
-export type Dispatch = (work: (session: Session) => Promise<void>) => Promise<void>;
-
-export const EXAMPLES = new WeakMap<Command, readonly string[]>();
+export { type Dispatch, EXAMPLES } from './definitions.ts';
 
 const specs = (): Promise<typeof import('./commands/spec.ts')> => import('./commands/spec.ts');
 const changes = (): Promise<typeof import('./commands/change.ts')> => import('./commands/change.ts');
@@ -15,24 +12,13 @@ const releases = (): Promise<typeof import('./commands/release.ts')> => import('
 const installs = (): Promise<typeof import('./commands/install.ts')> => import('./commands/install.ts');
 const shells = (): Promise<typeof import('./commands/shell.ts')> => import('./commands/shell.ts');
 
-const name = (): Argument => new Argument('[NAME]', 'the cluster; may be left out when there is only one');
 const file = (): Option => new Option('-f, --file <FILE>', 'the cluster file; - reads standard input');
 const yes = (): Option => new Option('-y, --yes', 'agree to the listed changes without being asked');
 const pruneData = (): Option =>
   new Option('--prune-data', 'also delete the CRDs, namespaces and volumes that no add-on has any more');
 const repeated = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
-const timeout = (text: string = 'give up after this long, such as 90s, 5m or 1h30m'): Option =>
-  new Option('--timeout <DURATION>', text).argParser(parseDuration);
 const releaseSource = (): Option =>
   new Option('--release-source <SOURCE>', 'where Kubernetes comes from').choices(['packages', 'upstream']);
-
-function withExamples(command: Command, examples: readonly string[]): Command {
-  EXAMPLES.set(command, examples);
-  return command.addHelpText('after', `\nExamples:\n${examples.map((example) => `  ${example}`).join('\n')}`);
-}
-
-const add = (parent: Command, word: string, description: string, ...examples: string[]): Command =>
-  withExamples(parent.command(word).description(description), examples);
 
 /** `configure` is applied before the commands are added, so that they inherit what it sets. */
 export function createProgram(dispatch: Dispatch, configure: (program: Command) => void = () => undefined): Command {
@@ -48,6 +34,7 @@ export function createProgram(dispatch: Dispatch, configure: (program: Command) 
   addFileCommands(program, dispatch);
   addChangeCommands(program, dispatch);
   addUseCommands(program, dispatch);
+  addDiagnosisCommands(program, dispatch);
   addToolCommands(program, dispatch);
   return program;
 }

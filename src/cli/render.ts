@@ -1,8 +1,13 @@
-import { describeSubject, type Finding, isError, type Location } from '../model/finding.ts';
+import { describeSubject, type Evidence, type Finding, isError, type Location } from '../model/finding.ts';
 import type { Change, Check, ClusterStatus, ClusterSummary, Plan, Proof } from '../model/results.ts';
 import { indent, oneLine, plural, printable, type Style, table } from './text.ts';
 
 const place = ({ file, line, column }: Location): string => [file, line, line && column].filter(Boolean).join(':');
+
+export function renderEvidence({ source, text }: Evidence, style: Style): string {
+  const quoted = printable(text).trimEnd();
+  return style.dim(`${oneLine(source)}:`) + (quoted.includes('\n') ? `\n${indent(quoted)}` : ` ${quoted}`);
+}
 
 /** Every line after the first is indented, so quoted text cannot pass for a finding of its own. */
 export function renderFinding(finding: Finding, style: Style): string {
@@ -11,10 +16,7 @@ export function renderFinding(finding: Finding, style: Style): string {
   const named = subject.kind === 'Command' || message.includes(subject.name);
   const where = location ? place(location) : named ? '' : describeSubject(subject);
   const lines = [`${paint(`${severity} ${oneLine(code)}`)}: ${where && `${oneLine(where)}: `}${printable(message)}`];
-  for (const { source, text } of evidence) {
-    const quoted = printable(text).trimEnd();
-    lines.push(style.dim(`${oneLine(source)}:`) + (quoted.includes('\n') ? `\n${indent(quoted)}` : ` ${quoted}`));
-  }
+  lines.push(...evidence.map((each) => renderEvidence(each, style)));
   if (fix) lines.push(`${style.bold('fix:')} ${printable(fix)}`);
   return lines.join('\n').replaceAll('\n', '\n  ');
 }

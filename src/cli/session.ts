@@ -27,6 +27,8 @@ export class Session {
   exitCode = 0;
   /** Printed after a failure. */
   advice: string | undefined;
+  /** Where a failing operation left its evidence. */
+  #bundle: string | undefined;
 
   constructor(terminal: Terminal, args: readonly string[], interrupt: AbortSignal, json: boolean) {
     this.terminal = terminal;
@@ -38,6 +40,11 @@ export class Session {
   /** A command line as the user would type it. */
   hint(...words: readonly string[]): string {
     return printable([programName(this.terminal.env), ...words.map(shellWord)].join(' '));
+  }
+
+  /** Operations resume, so the command that carries on is the one that was typed. */
+  resumption(condition: string = ''): string {
+    return `To carry on from here, run${condition}:\n  ${this.hint(...this.args)}`;
   }
 
   /** `text` is printed as it is, so it must have made outside text printable. */
@@ -73,7 +80,11 @@ export class Session {
     try {
       this.interrupt.throwIfAborted();
       const { env } = this.terminal;
-      return await operation(createContext({ env, signal, emit: (event) => view.show(event), confirm }));
+      const emit: Context['emit'] = (event) => {
+        if (event.type === 'bundle-saved') this.#bundle = event.path;
+        else view.show(event);
+      };
+      return await operation(createContext({ env, signal, emit, confirm }));
     } catch (error) {
       // Node's own functions answer an abort with an AbortError that hides the reason.
       throw signal.aborted && !(error instanceof SlipwayError) ? signal.reason : error;
@@ -88,11 +99,19 @@ export class Session {
     const { stdout, stderr, env } = this.terminal;
     const known = error instanceof SlipwayError ? error : undefined;
     const findings = known?.findings ?? [findingOf(error)];
-    if (this.json) stdout.write(`${toJson({ error: findingOf(error), ...(findings.length > 1 && { findings }) })}\n`);
+    const bundle = this.#bundle;
+    const failure = { error: findingOf(error), ...(findings.length > 1 && { findings }), ...(bundle && { bundle }) };
+    if (this.json) stdout.write(`${toJson(failure)}\n`);
     else this.warn(findings);
     if (env['SLIPWAY_DEBUG'] === '1') stderr.write(`${printable(stacksOf(error))}\n`);
     this.exitCode = this.interrupt.aborted ? 130 : known?.badInput ? 2 : 1;
-    if (this.advice) stderr.write(`\n${this.advice}\n`);
+    if (bundle) {
+      stderr.write(
+        `\nThe evidence is in a support bundle. To read it, run:\n  ${this.hint('doctor', '--from', bundle)}\n`,
+      );
+    }
+    const advice = this.advice ?? (bundle && this.resumption());
+    if (advice) stderr.write(`\n${advice}\n`);
   }
 
   async #openView(doing: string): Promise<ProgressView> {

@@ -3,6 +3,16 @@ import { SlipwayError } from '../model/error.ts';
 export const usageError = (message: string, fix: string): SlipwayError =>
   new SlipwayError(message, { code: 'USAGE', fix, badInput: true });
 
+/** For commands that work on one of Slipway's clusters, or on any. */
+export function checkClusterChoice(name: string | undefined, options: { kubeconfig?: string; context?: string }): void {
+  if (name !== undefined && options.kubeconfig !== undefined) {
+    throw usageError('NAME and --kubeconfig each choose a cluster.', 'Give only one of them.');
+  }
+  if (options.context !== undefined && options.kubeconfig === undefined) {
+    throw usageError('--context needs --kubeconfig.', 'Add --kubeconfig FILE, the file that has this context.');
+  }
+}
+
 const LONGEST_MS = 7 * 24 * 3_600_000;
 const DURATION = /^(?:(\d+(?:\.\d+)?)h)?(?:(\d+(?:\.\d+)?)m)?(?:(\d+(?:\.\d+)?)s)?(?:(\d+)ms)?$/;
 

@@ -54,7 +54,7 @@ export async function apply(session: Session, name: string | undefined, options:
   } catch (error) {
     if (!(error instanceof SlipwayError && error.badInput)) {
       const input = options.file === '-' ? ', with the same spec on standard input' : '';
-      session.advice = `To carry on from here, run${input}:\n  ${session.hint(...session.args)}`;
+      session.advice = session.resumption(input);
     }
     throw error;
   }

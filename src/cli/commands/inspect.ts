@@ -1,6 +1,6 @@
 import { renderClusters, renderProof, renderStatus } from '../render.ts';
 import type { Session } from '../session.ts';
-import { usageError } from '../usage.ts';
+import { checkClusterChoice } from '../usage.ts';
 
 export async function list(session: Session): Promise<void> {
   const operation = await import('../../operations/list.ts');
@@ -27,12 +27,7 @@ interface VerifyOptions {
 
 export async function verify(session: Session, name: string | undefined, options: VerifyOptions): Promise<void> {
   const { kubeconfig, context: kubeContext, probeImage, timeout: patienceMs } = options;
-  if (name !== undefined && kubeconfig !== undefined) {
-    throw usageError('NAME and --kubeconfig each choose a cluster.', 'Give only one of them.');
-  }
-  if (kubeContext !== undefined && kubeconfig === undefined) {
-    throw usageError('--context needs --kubeconfig.', 'Add --kubeconfig FILE, the file that has this context.');
-  }
+  checkClusterChoice(name, options);
   const operation = await import('../../operations/verify.ts');
   const request = { name, kubeconfig, kubeContext, probeImage, patienceMs };
   const proof = await session.operate({ doing: 'verifying' }, (context) => operation.verify(context, request));

@@ -3,7 +3,7 @@ import { describeSubject, type Subject } from '../../model/finding.ts';
 import { oneLine } from '../text.ts';
 
 export interface ProgressView {
-  show(event: EventBody): void;
+  show(event: Exclude<EventBody, { type: 'bundle-saved' }>): void;
   /** Gives the screen back, leaving what has happened on it. A later event starts the view again. */
   close(): void;
 }
