@@ -52,6 +52,12 @@ module.exports = {
       { path: '^(node:)?(fs|child_process|http|https|dns|tls)(/|$)' },
     ),
     rule(
+      'rules-without-collectors',
+      'The rules of diagnosis see only the snapshot.',
+      { path: folders('diagnosis/rules') },
+      { path: folders('diagnosis/collect', 'diagnosis/bundle') },
+    ),
+    rule(
       'terminal-in-front-ends',
       'Only front ends talk to a terminal.',
       { path: '^src/', pathNot: FRONT_ENDS },

@@ -55,6 +55,14 @@ knock() {
   echo "tcp=$1 $2 $answer"
 }
 
+# ask_resolver ADDRESS: asks for the address of localhost. Any answer shows that the server is there.
+ask_resolver() {
+  timeout 2 bash -c 'exec 3<>/dev/udp/$0/53 || exit 1
+    ask() { printf "SW\1\0\0\1\0\0\0\0\0\0\11localhost\0\0\1\0\1" >&3; read -r -t 0.9 -n 1 <&3; }
+    ask || ask || exit 1' "$1" 2>/dev/null
+  case $? in 0) echo "resolverAnswers=$1" ;; 126 | 127) ;; *) echo "resolverSilent=$1" ;; esac
+}
+
 # send ADDRESS PORT LABEL HEADER_BYTES SIZE...: one packet of each size. dd makes it a single write.
 send() {
   bash -c 'address=$1 port=$2 label=$3 headers=$4; shift 4

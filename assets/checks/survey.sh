@@ -10,14 +10,6 @@ existing() {
   echo "$path"
 }
 
-# Asks for the address of localhost. Any answer shows that the server is there.
-ask_resolver() {
-  timeout 2 bash -c 'exec 3<>/dev/udp/$0/53 || exit 1
-    ask() { printf "SW\1\0\0\1\0\0\0\0\0\0\11localhost\0\0\1\0\1" >&3; read -r -t 0.9 -n 1 <&3; }
-    ask || ask || exit 1' "$1" 2>/dev/null
-  case $? in 0) say resolverAnswers "$1" ;; 126 | 127) ;; *) say resolverSilent "$1" ;; esac
-}
-
 # The file has no name while it is written, so it goes with this script however that ends.
 time_fsync() {
   file=$(mktemp -p "$(existing /var/lib/etcd)" .slipway.XXXXXX) || return

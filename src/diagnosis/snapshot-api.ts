@@ -113,6 +113,7 @@ export interface ApiContainer {
   readonly resources?: { readonly requests?: Labels; readonly limits?: Labels };
   readonly readinessProbe?: Fields;
   readonly livenessProbe?: Fields;
+  readonly startupProbe?: Fields;
   readonly restartPolicy?: string;
 }
 

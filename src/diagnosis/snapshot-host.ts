@@ -22,6 +22,8 @@ export interface HostState {
   readonly logs?: readonly ContainerLog[];
   /** As the runtime lists them. */
   readonly containers?: readonly RuntimeContainer[];
+  /** Kubernetes' own programs that a signal has stopped, by process name (at most 15 characters). */
+  readonly frozen?: readonly string[];
   readonly runtime?: RuntimeState;
   readonly kubelet?: KubeletState;
   readonly links?: readonly Link[];
@@ -75,6 +77,7 @@ export interface ContainerLog {
   readonly node?: string;
   /** Of the run before the latest one. */
   readonly previous?: boolean;
+  /** Each line may start with an ISO time. */
   readonly text: string;
   /** When the last line was written. */
   readonly lastAt?: string;
@@ -92,6 +95,8 @@ export interface UnitState {
   readonly exitStatus?: number;
   /** For how long it has been in this state. */
   readonly forSeconds?: number;
+  /** MemoryMax, TasksMax, CPUQuotaPerSecUSec and LimitNOFILE. */
+  readonly limits?: Table;
 }
 
 export interface RuntimeContainer {

@@ -128,14 +128,7 @@ export interface MachineState {
  */
 export interface Probe {
   readonly kind:
-    | 'tcp'
-    | 'udp'
-    | 'packet-size'
-    | 'dns'
-    | 'webhook-service'
-    | 'webhook-pod'
-    | 'webhook-tls'
-    | 'webhook-call';
+    'tcp' | 'udp' | 'packet-size' | 'dns' | 'webhook-service' | 'webhook-pod' | 'webhook-tls' | 'webhook-call';
   readonly from: string;
   /** The machine at the far end, or the node of the webhook's pod. */
   readonly to?: string;
@@ -147,6 +140,8 @@ export interface Probe {
   readonly durationMs?: number;
   readonly mtu?: number;
   readonly largestBytes?: number;
+  /** On a refused `webhook-pod` probe from the pod's own node: the TCP ports that do listen in the pod. */
+  readonly listening?: readonly number[];
   /** The Service behind the webhook, as `namespace/name`. */
   readonly service?: string;
   /** The webhook's pod, as `namespace/name`. */

@@ -13,6 +13,8 @@ export interface Connection {
   readonly serverName?: string;
   /** Only ever set by the user's own kubeconfig. */
   readonly skipTlsVerify?: boolean;
+  /** The namespace of a kubeconfig's context. */
+  readonly namespace?: string;
   readonly cert?: string;
   readonly key?: string;
   /** Headers that authenticate a request. Asked for every time, so that tokens can expire. */

@@ -87,6 +87,11 @@ export class EtcdClient {
     return alarms.map(({ memberID = '0', alarm = 'NONE' }) => ({ memberId: memberID, alarm }));
   }
 
+  /** In Prometheus' text format. */
+  metrics(signal: AbortSignal): Promise<string> {
+    return this.#http.text({ method: 'GET', path: '/metrics' }, signal);
+  }
+
   /** A linearizable read, which only succeeds when this member is part of a quorum. */
   async read(signal: AbortSignal): Promise<void> {
     await this.call('kv/range', { key: btoa('health'), count_only: true }, signal);

@@ -51,6 +51,7 @@ export async function connectionFromKubeconfig(file: string, context?: string): 
     url: cluster.server,
     serverName: cluster.tlsServerName,
     skipTlsVerify: cluster.skipTLSVerify,
+    namespace: config.getContextObject(name)?.namespace,
     ca: ca?.toString(),
     cert: cert?.toString(),
     key: key?.toString(),

@@ -11,7 +11,7 @@ export const HOSTS_AT_ONCE = 64;
 const SCRIPT_DEADLINE_MS = 10_000;
 
 export type Report = (key: string) => string[];
-export type Reports = (machine: Surveyed) => Report;
+export type Reports<Machine = Surveyed> = (machine: Machine) => Report;
 
 /** Calls the functions of assets/checks/listeners.sh on many hosts at once. */
 export class Prober {
@@ -27,8 +27,11 @@ export class Prober {
   }
 
   /** A machine with no lines is not asked. One that fails reports `problem`. */
-  async round(machines: readonly Surveyed[], linesFor: (machine: Surveyed) => readonly string[]): Promise<Reports> {
-    const reports = new Map<Surveyed, Report>();
+  async round<Machine extends { readonly name: string }>(
+    machines: readonly Machine[],
+    linesFor: (machine: Machine) => readonly string[],
+  ): Promise<Reports<Machine>> {
+    const reports = new Map<Machine, Report>();
     await mapLimit(machines, HOSTS_AT_ONCE, async (machine) => {
       const lines = linesFor(machine);
       if (lines.length === 0) return;

@@ -7,7 +7,7 @@ import { checkApiServers, checkEndpoint, checkEtcd, checkEtcdThroughApi, findSer
 import type { Server } from './control-plane.ts';
 import { NAMESPACE, sweepProbes } from './leftovers.ts';
 import { checkNodes } from './nodes.ts';
-import { isGood, once, Run } from './run.ts';
+import { type Haste, isGood, once, Run } from './run.ts';
 import type { ProofTarget } from './target.ts';
 import { checkAggregatedApis, checkHooks, type HookFilter } from './webhooks.ts';
 
@@ -16,7 +16,7 @@ export type { HookOwner } from './hooks.ts';
 export type { ApiServer, EtcdServer, ProofTarget } from './target.ts';
 export type { HookFilter };
 
-export interface ProofOptions {
+export interface ProofOptions extends Haste {
   /** How long a check is repeated before its failure counts. */
   readonly patienceMs: number;
   /** The nodes to check and to put probes on. All of them unless given. */
@@ -28,7 +28,7 @@ const BUILTIN_NETWORK = `/apis/apps/v1/namespaces/${NAMESPACE}/daemonsets/slipwa
 
 /** Proves by real traffic that the cluster works. A broken cluster is a result; only an interrupt throws. */
 export async function prove(target: ProofTarget, options: ProofOptions, task: Task): Promise<Proof> {
-  const run = new Run(target, options.patienceMs, task);
+  const run = new Run(target, options.patienceMs, task, options);
   const network = once(() => run.call((signal) => target.endpoint.find<DaemonSet>(BUILTIN_NETWORK, signal)));
   const image = async (): Promise<string> =>
     target.probeImage ?? (await network())?.spec.template.spec.containers[0]?.image ?? PUBLIC_PROBE_IMAGE;
@@ -55,12 +55,12 @@ export async function prove(target: ProofTarget, options: ProofOptions, task: Ta
         extra(),
       ]),
       // Neither is a check: when the API does not answer them, the checks say why.
-      warnOfPolicies(run, network).catch(() => []),
-      run.call((signal) => sweepProbes(target.endpoint, signal)).catch(() => []),
+      run.unlessEnough(warnOfPolicies(run, network).catch(() => [])),
+      run.unlessEnough(run.call((signal) => sweepProbes(target.endpoint, signal)).catch(() => [])),
     ]);
     task.signal.throwIfAborted();
     const checks = groups.flat();
-    warnings.push(...policies);
+    warnings.push(...(policies ?? []));
     return { ok: checks.every(isGood), checks, warnings };
   } finally {
     const [reason] = await run.close();

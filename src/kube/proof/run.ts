@@ -23,6 +23,8 @@ export const isGood = ({ status }: Verdict): boolean => status === 'passed' || s
 // An API server that has just started refuses even administrators for a moment.
 const DENIAL_GRACE_MS = 5000;
 const MAX_CALLS = 64;
+// Most checks fail for a moment on a healthy cluster, until kube-proxy has caught up with the probes.
+const SETTLING_MS = 3000;
 
 /** An error as a verdict. Missing rights say nothing about the cluster, whatever the check. */
 export function verdictOf(error: unknown, status: 'failed' | 'unknown', context?: string): Verdict {
@@ -79,6 +81,13 @@ export function once<T>(make: () => Promise<T>): () => Promise<T> {
   return () => made ?? attempt();
 }
 
+export interface Haste {
+  /** A check ends once it has failed for this long, however much patience is left. */
+  readonly failingMs?: number;
+  /** Ends every check with what it has seen so far. */
+  readonly enough?: AbortSignal;
+}
+
 /** What the checks of one proof have in common: the patience, the progress line, and what must be undone. */
 export class Run {
   /** In the name of everything that this proof creates, so that proofs can overlap. */
@@ -87,6 +96,8 @@ export class Run {
   readonly patienceMs: number;
   readonly signal: AbortSignal;
   readonly #task: Task;
+  readonly #haste: Haste;
+  readonly #enough: Promise<undefined>;
   readonly #started = performance.now();
   readonly #ended = new AbortController();
   readonly #missing = new Map<string, string>();
@@ -96,7 +107,9 @@ export class Run {
   #calls = 0;
   #shownAt = 0;
 
-  constructor(target: ProofTarget, patienceMs: number, task: Task) {
+  constructor(target: ProofTarget, patienceMs: number, task: Task, haste: Haste = {}) {
+    this.#haste = haste;
+    this.#enough = new Promise((resolve) => haste.enough?.addEventListener('abort', () => resolve(undefined)));
     this.target = target;
     this.patienceMs = patienceMs;
     this.#task = task;
@@ -143,19 +156,37 @@ export class Run {
     return writing;
   }
 
-  /** Repeats `attempt` until it passes, cannot heal, or the patience is used up. An attempt is never cut short. */
+  unlessEnough<T>(work: Promise<T>): Promise<T | undefined> {
+    return this.#haste.enough ? Promise.race([this.#enough, work]) : work;
+  }
+
+  /** Repeats `attempt` until it passes, cannot heal, or the patience is used up. Only `enough` cuts an attempt short. */
   async check(name: string, attempt: () => Promise<Verdict>, machine?: string): Promise<Check> {
     const down = machine === undefined ? undefined : this.downReason(machine);
     if (down !== undefined) return { name, status: 'failed', detail: down };
     let hopelessSince: number | undefined;
+    let failingSince: number | undefined;
     for (;;) {
-      const verdict = await attempt().catch((error: unknown) => verdictOf(error, 'unknown'));
+      const began = this.elapsedMs;
+      const verdict = await this.unlessEnough(attempt().catch((error: unknown) => verdictOf(error, 'unknown')));
       this.signal.throwIfAborted();
+      if (!verdict) {
+        const status = this.elapsedMs - (failingSince ?? Infinity) >= SETTLING_MS ? 'failed' : 'unknown';
+        return {
+          name,
+          status,
+          detail: this.#missing.get(name) ?? `no result within ${Math.round(this.elapsedMs / 1000)} s`,
+        };
+      }
       const { status, graceMs } = verdict;
       const detail = verdict.detail.trim().replace(/[\s\p{Cc}]+/gu, ' ');
       const now = this.elapsedMs;
       hopelessSince = graceMs === undefined ? undefined : (hopelessSince ?? now);
-      if (isGood(verdict) || now >= this.patienceMs || now - (hopelessSince ?? now) >= (graceMs ?? Infinity)) {
+      failingSince = status === 'failed' ? (failingSince ?? began) : undefined;
+      const hopeless =
+        now - (hopelessSince ?? now) >= (graceMs ?? Infinity) ||
+        now - (failingSince ?? now) >= (this.#haste.failingMs ?? Infinity);
+      if (isGood(verdict) || now >= this.patienceMs || hopeless) {
         this.#missing.delete(name);
         return { name, status, detail };
       }

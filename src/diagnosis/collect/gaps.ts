@@ -1,0 +1,32 @@
+import { statusOf } from '../../kube/client.ts';
+import { within } from '../../kube/proof/run.ts';
+import { codeOf, messageOf } from '../../model/error.ts';
+import type { Gap } from '../snapshot.ts';
+
+export type Attempt<T> =
+  { readonly value: T; readonly error?: undefined } | { readonly value?: undefined; readonly error: Error };
+
+/** The result of `work`, or why there is none by its deadline. Only an abort of `signal` throws. */
+export async function attempt<T>(
+  timeoutMs: number,
+  signal: AbortSignal,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<Attempt<T>> {
+  try {
+    return { value: await within(timeoutMs, work, signal) };
+  } catch (error) {
+    signal.throwIfAborted();
+    return { error: error instanceof Error ? error : new Error(messageOf(error)) };
+  }
+}
+
+export function gapOf(what: string, error: Error, minor: boolean = false): Gap {
+  const kind = [401, 403].includes(statusOf(error) ?? 0)
+    ? 'forbidden'
+    : /^no answer within/.test(error.message)
+      ? 'timeout'
+      : codeOf(error) === 'API_UNREACHABLE'
+        ? 'unreachable'
+        : 'failed';
+  return { what, reason: error.message, kind, ...(minor && { minor }) };
+}

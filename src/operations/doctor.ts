@@ -1,0 +1,39 @@
+import type { Snapshot } from '../diagnosis/snapshot.ts';
+import type { Task } from '../engine/step.ts';
+import type { Diagnosis } from '../model/cause.ts';
+import { clusterSubject } from '../model/finding.ts';
+import type { Context } from './context.ts';
+import { examine, type Source } from './examine.ts';
+import { inspecting } from './lookup.ts';
+import { asStep } from './plan.ts';
+import { redactedDiagnosis } from './redaction.ts';
+
+export interface DoctorRequest {
+  readonly name?: string;
+  /** Examines any cluster, through this file. */
+  readonly kubeconfig?: string;
+  readonly kubeContext?: string;
+  /** Whether to send traffic and start short-lived pods. By default only on Slipway's own clusters. */
+  readonly probe?: boolean;
+  readonly probeImage?: string;
+}
+
+/** Collects a snapshot, which is not redacted, and hands it to `use` while the cluster's connections are still open. */
+export function withSnapshot<T>(
+  context: Context,
+  request: DoctorRequest,
+  use: (snapshot: Snapshot, source: Source, task: Task) => Promise<T>,
+): Promise<T> {
+  const { kubeconfig, kubeContext, probeImage, probe = kubeconfig === undefined } = request;
+  const run = (name: string, source: Source): Promise<T> =>
+    asStep(context, { id: 'examine', title: 'examining', subject: clusterSubject(name) }, async (task) =>
+      use(await examine(source, { depth: probe ? 'proof' : 'passive', probeImage }, task), source, task),
+    );
+  if (kubeconfig !== undefined) return run(kubeContext ?? kubeconfig, { kubeconfig, kubeContext });
+  return inspecting(context, request.name, (session) => run(session.name, { session }));
+}
+
+/** Names the root causes of whatever is wrong. A broken cluster is a result, not an error. */
+export function doctor(context: Context, request: DoctorRequest = {}): Promise<Diagnosis> {
+  return withSnapshot(context, request, (snapshot, source, { signal }) => redactedDiagnosis(snapshot, source, signal));
+}
