@@ -11,8 +11,11 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const FIRST_BACKOFF_MS = 250;
 const LONGEST_BACKOFF_MS = 5_000;
 
-/** Says why a subject is stuck. Throwing a SlipwayError that is not transient says that waiting cannot help. */
-export type Explain = (subject: Subject, signal: AbortSignal) => Promise<string | undefined>;
+/**
+ * Says why a subject is stuck, given what its step last said. Throwing a SlipwayError that is not transient says that
+ * waiting cannot help.
+ */
+export type Explain = (subject: Subject, signal: AbortSignal, detail?: string) => Promise<string | undefined>;
 
 export interface Supervisor {
   emit(event: EventBody): void;
@@ -29,6 +32,7 @@ export class Execution {
   readonly #about: { step: string; title: string; subject: Subject };
   readonly #controller = new AbortController();
   readonly #startedAt = performance.now();
+  readonly #said = new Set<string>();
   #deadline: NodeJS.Timeout | undefined;
   #stall: NodeJS.Timeout | undefined;
   #ended = false;
@@ -94,8 +98,13 @@ export class Execution {
   #progress(detail: string): void {
     if (this.#ended || detail === this.#detail) return;
     this.#detail = detail;
-    this.#explanation = undefined;
-    this.#watchForStall();
+    // A wait that goes round in the same few complaints, with other ports and times in them, is getting nowhere.
+    const gist = detail.replace(/:\d+/g, '');
+    if (!this.#said.has(gist)) {
+      this.#said.add(gist);
+      this.#explanation = undefined;
+      this.#watchForStall();
+    }
     this.#supervisor.emit({ type: 'step-progress', ...this.#about, detail });
   }
 
@@ -110,7 +119,11 @@ export class Execution {
     const stall = this.#stall;
     const stillStalled = (): boolean => !this.#ended && this.#stall === stall;
     try {
-      const detail = await explain(this.#step.subject, this.#controller.signal);
+      const detail = await explain(
+        this.#step.subject,
+        this.#controller.signal,
+        this.#detail ?? this.#lastError?.message,
+      );
       if (stillStalled() && detail !== undefined && detail !== (this.#explanation ?? this.#detail)) {
         this.#explanation = detail;
         this.#supervisor.emit({ type: 'step-progress', ...this.#about, detail });
@@ -147,7 +160,8 @@ export class Execution {
     const last = this.#detail ?? this.#lastError?.message;
     const evidence: Evidence[] = [];
     if (this.#detail) evidence.push({ source: 'last progress', text: this.#detail });
-    if (this.#explanation) evidence.push({ source: 'likely cause', text: this.#explanation });
+    if (this.#explanation)
+      evidence.push({ source: 'likely cause', text: this.#explanation.replace(/^likely cause: /, '') });
     if (this.#lastError) {
       evidence.push({ source: 'last error', text: this.#lastError.message }, ...(this.#lastError.evidence ?? []));
     }
@@ -169,7 +183,7 @@ function withSubject(thrown: unknown, subject: Subject): SlipwayError {
 }
 
 /** The same error, with more known about it. */
-export function amend(error: SlipwayError, more: Pick<Partial<Finding>, 'subject' | 'evidence'>): SlipwayError {
+export function amend(error: SlipwayError, more: Pick<Partial<Finding>, 'subject' | 'evidence' | 'fix'>): SlipwayError {
   const { finding, findings, transient, badInput, cause } = error;
   const amended = new SlipwayError(error.message, {
     ...finding,

@@ -15,7 +15,7 @@ import { proveCluster, refuseUnproven } from './proof.ts';
 import { releaseRequest } from './release-request.ts';
 import { nodesOf } from './roster.ts';
 import { Session } from './session.ts';
-import { explainer } from './steps/explain.ts';
+import { explainer, explaining } from './steps/explain.ts';
 
 const PROOF_PATIENCE_MS = 180_000;
 /** With nothing changed there is nothing to wait for, beyond a leader's election. */
@@ -68,7 +68,7 @@ export async function converge(session: Session, steps: readonly Step[]): Promis
   };
   await runSteps([...steps, proving, ...(steps.length > 0 ? [recording] : [])], {
     ...context,
-    explain: explainer(session),
+    explain: explainer({ session }),
   });
   for (const finding of proof.warnings) context.emit({ type: 'finding', finding });
   await session.update(() => {
@@ -110,7 +110,7 @@ export async function apply(outer: Context, request: Request = {}): Promise<Appl
       const created = !record.machines.some(({ proven }) => proven);
       if (expiryOf(record.pki.admin) < Date.now() + 30 * DAY_MS) record.pki.admin = await issueAdmin(record.pki.ca);
       await session.persist(lock, stored?.revision);
-      const proof = await converge(session, steps);
+      const proof = await explaining({ session }, { ...context, lock }, () => converge(session, steps));
 
       const release = await findRelease(context, { ...releaseRequest(record, hostArchitecture()), nodeBase: false });
       return {

@@ -25,11 +25,13 @@ import { didYouMean } from '../util/suggest.ts';
 import { quoted } from '../util/text.ts';
 import { addonCluster, rendererFor } from './addons.ts';
 import type { Context } from './context.ts';
+import type { Source } from './examine.ts';
 import { serverOf } from './kubeconfig.ts';
 import { inspecting } from './lookup.ts';
 import { asStep } from './plan.ts';
 import { proofTarget } from './proof.ts';
 import { releaseRequest } from './release-request.ts';
+import { explainer, explaining } from './steps/explain.ts';
 
 const DEFAULT_TIMEOUT_MS = 15 * 60_000;
 
@@ -182,13 +184,13 @@ export async function install(context: Context, request: InstallRequest): Promis
   const started = Date.now();
   const source = await sourceOf(request);
   const { name } = source;
-  const run = async (site: Site): Promise<Installed> => {
+  const run = async (site: Site, examined: Source): Promise<Installed> => {
     const step = { subject: addonSubject(name), timeoutMs: request.timeoutMs ?? DEFAULT_TIMEOUT_MS };
     const { addon, findings } = await asStep(context, { ...step, id: 'check', title: 'checking' }, (task) =>
       check(context, site, source, request.directory, task),
     );
     for (const finding of findings) context.emit({ type: 'finding', finding });
-    return asStep(context, { ...step, id: 'install', title: 'installing' }, async (task) => {
+    const installing = async (task: Task): Promise<Installed> => {
       const objects = await deliver(site.cluster, addon, task);
       const checks = await awaitReady(site.cluster, objects, task);
       const release = addon.chart && { release: { name, namespace: addon.namespace } };
@@ -200,7 +202,11 @@ export async function install(context: Context, request: InstallRequest): Promis
         warnings: findings,
         durationMs: Date.now() - started,
       };
-    });
+    };
+    const options = { ...context, explain: explainer(examined) };
+    return explaining(examined, context, () =>
+      asStep(options, { ...step, id: 'install', title: 'installing' }, installing),
+    );
   };
   if (request.kubeconfig === undefined) {
     return inspecting(context, request.cluster, async (session) => {
@@ -213,7 +219,10 @@ export async function install(context: Context, request: InstallRequest): Promis
         );
       }
       const cluster = await addonCluster(session, await proofTarget(session));
-      return run({ cluster, release: releaseRequest(record, hostArchitecture()), spec: record.cluster.spec });
+      return run(
+        { cluster, release: releaseRequest(record, hostArchitecture()), spec: record.cluster.spec },
+        { session },
+      );
     });
   }
   const kubeconfig = { file: resolve(request.directory, request.kubeconfig), context: request.kubeContext };
@@ -227,10 +236,13 @@ export async function install(context: Context, request: InstallRequest): Promis
   };
   const endpoint = new KubeClient(connection);
   try {
-    return await run({
-      cluster: { target: { endpoint }, connection, kubeconfig, tools: toolsFor(context, release) },
-      release,
-    });
+    return await run(
+      {
+        cluster: { target: { endpoint }, connection, kubeconfig, tools: toolsFor(context, release) },
+        release,
+      },
+      { kubeconfig: kubeconfig.file, kubeContext: kubeconfig.context },
+    );
   } finally {
     endpoint.close();
   }

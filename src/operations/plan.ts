@@ -1,4 +1,4 @@
-import { runSteps } from '../engine/run.ts';
+import { type RunOptions, runSteps } from '../engine/run.ts';
 import type { Step, Task } from '../engine/step.ts';
 import { clusterSubject, type Finding, isError } from '../model/finding.ts';
 import type { Change, Plan } from '../model/results.ts';
@@ -28,7 +28,7 @@ export const changesOf = (steps: readonly Step[]): Change[] => steps.flatMap(({ 
 
 /** Runs one piece of work as a step, so that it shows as progress and has a deadline. */
 export async function asStep<T>(
-  context: Context,
+  context: RunOptions,
   step: Omit<Step, 'run'>,
   run: (task: Task) => Promise<T>,
 ): Promise<T> {

@@ -8,13 +8,14 @@ import { converge } from './apply.ts';
 import type { Context } from './context.ts';
 import { changing } from './lookup.ts';
 import { checkAndPlan } from './plan.ts';
+import { explaining } from './steps/explain.ts';
 
 /** Starts what is stopped, and proves that the cluster is whole again. */
 export function start(context: Context, name?: string): Promise<Proof> {
-  return changing(context, name, 'start', async (session) => {
+  return changing(context, name, 'start', async (session, lock) => {
     const { findings, steps } = await checkAndPlan(session, true);
     refuseOnErrors(findings);
-    return converge(session, steps);
+    return explaining({ session }, { ...session.context, lock }, () => converge(session, steps));
   });
 }
 

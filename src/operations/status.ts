@@ -5,8 +5,10 @@ import type { ClusterStatus, MachineStatus } from '../model/results.ts';
 import { providerName } from '../spec/groups.ts';
 import type { MachineRecord } from '../state/record.ts';
 import type { Context } from './context.ts';
+import { examine } from './examine.ts';
 import { inspecting } from './lookup.ts';
 import { type ApiObservation, observeApi } from './observe.ts';
+import { redactedDiagnosis } from './redaction.ts';
 import { etcdMembersOf } from './roster.ts';
 import type { Session } from './session.ts';
 
@@ -53,13 +55,32 @@ async function judge(
     : ['not-ready', `${machine.name} is not Ready: ${conditionOf(node, 'Ready')?.message}`];
 }
 
-/** A quick look at the machines, the servers and the Nodes. `verify` sends real traffic as well. */
+/** The root causes that show without a probe. */
+async function causesOf(session: Session): Promise<Finding[]> {
+  const { context, record } = session;
+  if (record.phase === 'deleting' || record.machines.every((machine) => session.outage(machine))) return [];
+  const { signal } = context;
+  const examination = { depth: 'passive', changing: record.phase === 'creating' } as const;
+  const snapshot = await examine({ session }, examination, { signal, progress: () => undefined });
+  const { causes } = await redactedDiagnosis(snapshot, { session }, signal);
+  return causes.map(({ code, subject, summary, fix, evidence }) => ({
+    code,
+    severity: 'error',
+    subject,
+    message: summary,
+    fix,
+    evidence,
+  }));
+}
+
+/** A look at the machines, the servers and the cluster's objects. `doctor` and `verify` send real traffic as well. */
 export function status(context: Context, given?: string): Promise<ClusterStatus> {
   return inspecting(context, given, async (session) => {
     const { record, name } = session;
     const observing = observeApi(session, context.signal);
-    const [api, ...verdicts] = await Promise.all([
+    const [api, causes, ...verdicts] = await Promise.all([
       observing,
+      causesOf(session),
       ...record.machines.map((machine) => judge(session, machine, observing)),
     ]);
     const findings: Finding[] = [];
@@ -74,12 +95,14 @@ export function status(context: Context, given?: string): Promise<ClusterStatus>
     if (record.phase === 'creating') ofCluster('CLUSTER_NOT_CREATED', 'Its creation has not finished.', 'apply');
     else if (record.phase === 'deleting') ofCluster('CLUSTER_DELETING', 'Its deletion has not finished.', 'delete');
     else if (verdicts.every(([state]) => state === 'stopped')) ofCluster('CLUSTER_STOPPED', 'It is stopped.', 'start');
-    else if (typeof api === 'string') ofCluster('API_UNREACHABLE', `The API cannot be reached: ${api}.`, 'verify');
+    else if (typeof api === 'string') ofCluster('API_UNREACHABLE', `The API cannot be reached: ${api}.`, 'doctor');
+    findings.push(...causes);
 
     const machines = record.machines.map((machine, index): MachineStatus => {
       const [state, reason] = verdicts[index] ?? ['unknown'];
-      if (reason && findings[0]?.code !== 'CLUSTER_STOPPED') {
-        const fix = `Run \`slipway ${state === 'stopped' ? 'start' : 'verify'} ${name}\`.`;
+      const explained = causes.some(({ subject }) => subject.name === machine.name);
+      if (reason && !explained && findings[0]?.code !== 'CLUSTER_STOPPED') {
+        const fix = `Run \`slipway ${state === 'stopped' ? 'start' : 'doctor'} ${name}\`.`;
         findings.push({
           code: 'MACHINE_UNHEALTHY',
           severity: 'error',

@@ -1,28 +1,124 @@
-import { type Components, readComponents } from '../../kubeadm/components.ts';
-import { SlipwayError } from '../../model/error.ts';
+import type { Snapshot } from '../../diagnosis/snapshot.ts';
+import { amend, type Explain } from '../../engine/execution.ts';
+import { shared, within } from '../../kube/proof/run.ts';
+import type { Cause } from '../../model/cause.ts';
+import { codeOf, SlipwayError } from '../../model/error.ts';
 import type { Subject } from '../../model/finding.ts';
-import { controlPlanesOf } from '../roster.ts';
-import type { Session } from '../session.ts';
-import { checkComponents } from './control-plane.ts';
+import type { ClusterRecord } from '../../state/record.ts';
+import type { Lock } from '../../state/store.ts';
+import { examine, type Examination, type Source } from '../examine.ts';
+import { redactedDiagnosis } from '../redaction.ts';
+import { leaveBundle } from '../support-bundle.ts';
 
-/** When a wait stalls, looks at the control planes: whatever is waited for, it is not coming while one of them crashes. */
-export function explainer(session: Session): (subject: Subject, signal: AbortSignal) => Promise<string | undefined> {
-  const baselines = new Map<string, Components>();
-  return async (_subject, signal) => {
-    if (!session.record.etcd.formed) return undefined;
-    const reasons = await Promise.all(
-      controlPlanesOf(session.record).map(async (machine) => {
-        try {
-          const before = baselines.get(machine.name) ?? (await readComponents(session.host(machine), signal));
-          baselines.set(machine.name, before);
-          const idle = await checkComponents(session, machine, before, signal);
-          return idle.map((name) => `${name} is not running on ${machine.name}`);
-        } catch (error) {
-          if (error instanceof SlipwayError && /^(COMPONENT|KUBELET)_FAILED$/.test(error.code)) throw error;
-          return [];
-        }
-      }),
-    );
-    return reasons.flat().join('; ') || undefined;
+const LOOK_MS = 30_000;
+/** Steps that stall together share one look. */
+const FRESH_MS = 8000;
+/** Kinds that any wait depends on. */
+const VITAL = /^(Cluster|Endpoint|EtcdMember|APIService|\w+WebhookConfiguration)$/;
+
+interface Look {
+  readonly snapshot: Snapshot;
+  readonly causes: readonly Cause[];
+}
+
+const look = (source: Source, depth: Examination['depth'], outer?: AbortSignal): Promise<Look> =>
+  within(
+    LOOK_MS,
+    async (signal) => {
+      const snapshot = await examine(source, { depth, changing: true }, { signal, progress: () => undefined });
+      return { snapshot, causes: (await redactedDiagnosis(snapshot, source, signal)).causes };
+    },
+    outer,
+  );
+
+/**
+ * The first cause that can hold up this wait: one that is about its subject or something that it names, or about a
+ * part that the whole cluster needs. A broken application or worker elsewhere is not its concern.
+ */
+export function causeBehind({ snapshot, causes }: Look, waiting: Subject, said: string): Cause | undefined {
+  const words = new Set([waiting.name, ...said.split(/[^\w.-]+/).map((word) => word.replace(/\.$/, ''))]);
+  const servers = new Set(snapshot.machines?.flatMap(({ name, role }) => (role === 'worker' ? [] : name)));
+  const named = ({ subject, summary, effects }: Cause): boolean =>
+    words.has(subject.name) ||
+    (waiting.kind === 'Machine' && summary.split(/[^\w-]+/).includes(waiting.name)) ||
+    effects.some((effect) => words.has(/^(\S+) cannot start/.exec(effect)?.[1] ?? '\n'));
+  const vital = ({ subject: { kind, name, namespace } }: Cause): boolean =>
+    VITAL.test(kind) || namespace === 'kube-system' || (namespace === undefined && servers.has(name));
+  return causes.find((cause) => named(cause) || vital(cause));
+}
+
+const chainOf = ({ summary, effects }: Cause): string =>
+  [effects.length > 0 ? summary.replace(/\.$/, '') : summary, ...effects].join(' -> ');
+
+/** Until a machine exists there is nothing to look at, and until etcd is founded only a machine's own wait can be helped. */
+function worthLooking(source: Source, { kind, name }: Subject): boolean {
+  if (!('session' in source)) return true;
+  const { session } = source;
+  const { etcd, machines } = session.record;
+  if (etcd.founders.length > 0) return true;
+  return kind === 'Machine' && machines.some((machine) => machine.name === name && !session.outage(machine));
+}
+
+/** Diagnoses the cluster when a wait stalls. The first look only reads; if the stall lasts, paths are tried too. */
+export function explainer(source: Source): Explain {
+  let looks = 0;
+  let signal: AbortSignal | undefined;
+  const latest = shared(() => look(source, looks++ === 0 ? 'passive' : 'paths', signal), FRESH_MS);
+  return async (subject, own, detail = '') => {
+    if (!worthLooking(source, subject)) return undefined;
+    signal = own;
+    // Whatever keeps the diagnosis from being made is no verdict on the wait.
+    const seen = await latest().catch(() => undefined);
+    const cause = seen && causeBehind(seen, subject, detail);
+    if (!cause?.permanent) return cause && `likely cause: ${chainOf(cause)}`;
+    const effects = cause.effects.length > 0 ? [{ source: 'effects', text: cause.effects.join(' -> ') }] : [];
+    throw new SlipwayError(cause.summary, { ...cause, evidence: [...cause.evidence, ...effects] });
   };
+}
+
+/** These quote the failing program itself. */
+const SELF_EXPLANATORY = /^(COMPONENT|KUBELET)_FAILED$/;
+
+function withCause(error: SlipwayError, seen: Look): SlipwayError {
+  const { code, subject, message, evidence = [] } = error.finding;
+  if (SELF_EXPLANATORY.test(code) || seen.causes.some((cause) => cause.code === code)) return error;
+  const cause = causeBehind(
+    seen,
+    subject,
+    [message, ...evidence.flatMap(({ source, text }) => [source, text])].join(' '),
+  );
+  if (!cause) return error;
+  const rest = evidence.filter(({ source }) => source !== 'likely cause');
+  return amend(error, {
+    evidence: [{ source: 'likely cause', text: chainOf(cause) }, ...cause.evidence, ...rest],
+    fix: cause.fix,
+  });
+}
+
+/**
+ * Runs work that changes a cluster. If it fails, the error gains the diagnosed cause, and a support bundle is left
+ * with the cluster's state. A caller that holds no lock gets one for as long as that takes, unless another has it.
+ */
+export async function explaining<T>(
+  source: Source,
+  { signal, lock }: { readonly signal: AbortSignal; readonly lock?: Lock<ClusterRecord> },
+  work: () => Promise<T>,
+): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (!(error instanceof SlipwayError) || error.badInput) throw error;
+    if (signal.aborted && codeOf(signal.reason) !== 'TIMEOUT') throw error;
+    const session = 'session' in source ? source.session : undefined;
+    if (session && session.record.machines.every((machine) => session.outage(machine))) throw error;
+    // The operation's own signal has fired if it ran out of time, which is when a diagnosis is wanted most.
+    const depth = /^(TIMEOUT|PROOF_FAILED)$/.test(error.code) ? 'paths' : 'passive';
+    const seen = await look(source, depth, signal.aborted ? undefined : signal).catch(() => undefined);
+    if (session && seen) {
+      const held = lock ?? (await session.context.store.lock(session.name, 'support-bundle').catch(() => undefined));
+      if (held) await leaveBundle(session, held, seen.snapshot);
+      if (held !== lock) await held?.release();
+    }
+    throw seen ? withCause(error, seen) : error;
+  }
 }
