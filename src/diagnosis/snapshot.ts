@@ -124,11 +124,9 @@ export interface MachineState {
  * - `webhook-service`, `webhook-pod`: TCP to a webhook's Service address or pod address, from an API server's machine
  *   or from the pod's own node (`from` equal to `to`).
  * - `webhook-tls`: a handshake with the pod, verified against the caBundle and the Service's name.
- * - `webhook-call`: a server-side dry run that passes through the webhook; `from` is `api`.
  */
 export interface Probe {
-  readonly kind:
-    'tcp' | 'udp' | 'packet-size' | 'dns' | 'webhook-service' | 'webhook-pod' | 'webhook-tls' | 'webhook-call';
+  readonly kind: 'tcp' | 'udp' | 'packet-size' | 'dns' | 'webhook-service' | 'webhook-pod' | 'webhook-tls';
   readonly from: string;
   /** The machine at the far end, or the node of the webhook's pod. */
   readonly to?: string;

@@ -163,6 +163,16 @@ test('a stalled step is explained once per answer, and ends when the cause canno
   expect(error?.finding).toMatchObject({ code: 'HOPELESS', subject: { name: 'w1' } });
 });
 
+test('a wait that repeats its complaints counts as stalled', async () => {
+  let port = 1024;
+  const circling = (task) =>
+    waitUntil(task, async () => `${port++ % 2 ? 'refused' : 'reset'} from 10.0.0.1:${port}`, 1);
+  const explain = vi.fn().mockRejectedValue(problem('HOPELESS'));
+  const { error } = await run([step('w1', { run: circling, timeoutMs: 20_000 })], { explain, stallMs: 200 });
+  expect(error?.code).toBe('HOPELESS');
+  expect(explain.mock.calls[0][2]).toMatch(/from 10\.0\.0\.1/);
+});
+
 test('a wait shows a transient error as progress, and ends on any other', async () => {
   const task = { signal: new AbortController().signal, progress: vi.fn() };
   const missing = vi

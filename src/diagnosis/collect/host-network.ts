@@ -17,6 +17,7 @@ function linksOf(json: string | undefined): Link[] | undefined {
   const raw = parseJson(json ?? '');
   if (!Array.isArray(raw)) return undefined;
   return (raw as RawLink[])
+    .filter(Boolean)
     .filter(({ ifname }) => ifname && !/^(veth[\da-f]{7}|cali[\da-f]{11}|lxc[\da-f]{12})/.test(ifname))
     .map(({ ifname = '', flags = [], mtu, address, linkinfo, addr_info: addresses = [], stats64 }) => ({
       name: ifname,

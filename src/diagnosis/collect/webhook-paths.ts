@@ -48,21 +48,19 @@ export async function probeWebhooks(hops: Hops, { api = {}, machines = [] }: Sna
       const toService = (clusterIP && clusterIP !== 'None' ? [clusterIP] : []).flatMap((address) =>
         planes.map((from): Hop => ({ kind: 'webhook-service', from, address, port: backend.port, ...about })),
       );
-      const toPods = pods
-        .slice(0, PODS_PER_BACKEND)
-        .flatMap(({ name, node, address, port }) =>
-          [...new Set([...planes, ...read.flatMap((machine) => (machine.name === node ? [node] : []))])].map(
-            (from): Hop => ({
-              kind: 'webhook-pod',
-              from,
-              to: node,
-              address,
-              port,
-              ...about,
-              pod: `${service.namespace}/${name}`,
-            }),
-          ),
-        );
+      const toPods = pods.slice(0, PODS_PER_BACKEND).flatMap(({ name, node, address, port }) =>
+        [...new Set([...planes, ...read.flatMap((machine) => (machine.name === node ? [node] : []))])].map(
+          (from): Hop => ({
+            kind: 'webhook-pod',
+            from,
+            to: node,
+            address,
+            port,
+            ...about,
+            pod: `${service.namespace}/${name}`,
+          }),
+        ),
+      );
       return [...toService, ...toPods].map((hop) => ({ hop, backend }));
     });
   const tried = await hops.connect(planned.map(({ hop }) => hop));
