@@ -12,7 +12,9 @@ const suites = readdirSync('test/e2e');
 const wanted = args.filter((arg) => !arg.startsWith('-'));
 
 const all = suites.flatMap((suite) =>
-  readdirSync(`test/e2e/${suite}`).map((file) => `${suite}/${basename(file, '.test.ts')}`),
+  readdirSync(`test/e2e/${suite}`)
+    .filter((file) => file.endsWith('.test.ts'))
+    .map((file) => `${suite}/${basename(file, '.test.ts')}`),
 );
 const matches = (name: string, choice: string) => name === choice || name.startsWith(`${choice}/`);
 const unknown = wanted.find((choice) => !all.some((name) => matches(name, choice)));
