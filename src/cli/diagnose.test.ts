@@ -191,7 +191,7 @@ const cause = {
   subject: { kind: 'DaemonSet', name: 'calico-node', namespace: 'kube-system' },
   confidence: 'high',
   evidence: [{ source: 'log', text: 'Unable to auto-detect' }],
-  effects: ['no pod network', 'the webhook cannot start'],
+  effects: ['no pod network', 'the webhook cannot start', 'also: 2 pods are pending'],
   fix: 'set IP_AUTODETECTION_METHOD',
 } as const;
 
@@ -200,6 +200,7 @@ test('the text leads from the cause to the fix', () => {
   expect(renderDiagnosis(diagnosis, styleFor(new PassThrough(), {}), false)).toBe(`calico-node crashes on every node.
   log: Unable to auto-detect
   -> no pod network -> the webhook cannot start
+  also: 2 pods are pending
   fix: set IP_AUTODETECTION_METHOD
   confidence: high, seen directly (CNI_INTERFACE_UNMATCHED, DaemonSet kube-system/calico-node)
 
@@ -211,7 +212,7 @@ Found 1 root cause.`);
 
 test('no field of a diagnosis can add markup to the report, which refers to nothing outside itself', () => {
   const page = (each: string) => {
-    const fields = { summary: each, fix: each, effects: [each], subject: { kind: each, name: each } };
+    const fields = { summary: each, fix: each, effects: [each, `also: ${each}`], subject: { kind: each, name: each } };
     const causes = [{ ...cause, ...fields, evidence: [{ source: each, text: each }] }];
     const diagnosis: Diagnosis = { healthy: false, causes, unchecked: [each] };
     return renderReport(diagnosis, { title: each, fromBundle: true, time: new Date(0) });

@@ -1,4 +1,4 @@
-import { CONFIDENCE, verdictOf } from '../diagnosis/report/words.ts';
+import { CONFIDENCE, splitEffects, verdictOf } from '../diagnosis/report/words.ts';
 import type { Cause, Diagnosis } from '../model/cause.ts';
 import { describeSubject } from '../model/finding.ts';
 import { paragraphs, renderEvidence } from './render.ts';
@@ -6,9 +6,11 @@ import { indent, oneLine, printable, type Style } from './text.ts';
 
 /** Every line after the first is indented, so a log cannot pass for a cause of its own. */
 function renderCause({ summary, evidence, effects, fix, confidence, code, subject }: Cause, style: Style): string {
+  const { chain, others } = splitEffects(effects);
   const lines = [
     ...evidence.map((each) => renderEvidence(each, style)),
-    effects.map((effect) => `${style.yellow('->')} ${oneLine(effect)}`).join(' '),
+    chain.map((effect) => `${style.yellow('->')} ${oneLine(effect)}`).join(' '),
+    ...others.map(oneLine),
     fix && `${style.bold('fix:')} ${printable(fix)}`,
     style.dim(oneLine(`confidence: ${confidence}, ${CONFIDENCE[confidence]} (${code}, ${describeSubject(subject)})`)),
   ];

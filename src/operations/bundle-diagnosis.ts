@@ -1,20 +1,24 @@
 import { readBundle } from '../diagnosis/bundle/read.ts';
 import { damaged } from '../diagnosis/bundle/refusals.ts';
 import { configValues } from '../diagnosis/redact/values.ts';
+import { diagnose } from '../diagnosis/rules/index.ts';
 import type { Diagnosis } from '../model/cause.ts';
 import type { Context } from './context.ts';
 import { redact } from './redaction.ts';
 
-/** Diagnoses a cluster from a support bundle, and reaches nothing else. Another tool's may hold secrets, so it is redacted. */
+/** Diagnoses from a support bundle, and reaches nothing else. Another tool's may still hold secrets to hide. */
 export async function diagnoseBundle({ signal, emit }: Context, file: string): Promise<Diagnosis> {
   const snapshot = await readBundle(file, signal);
+  const isForeign = snapshot.origin === 'bundle';
   const lacking = (snapshot.gaps ?? []).flatMap(({ what, minor }) => (minor && what.replace(/^api\//, '')) || []);
-  if (snapshot.origin === 'bundle' && lacking.length > 0) {
+  if (isForeign && lacking.length > 0) {
     emit({ type: 'note', message: `The bundle has no ${lacking.join(', ')}.` });
   }
   try {
+    const original = diagnose(snapshot);
+    if (!isForeign || original.healthy) return original;
     const values = (snapshot.api?.configMaps ?? []).flatMap(({ data }) => configValues(data));
-    return redact(snapshot, { values, unread: [] }).diagnosis;
+    return redact(snapshot, { values, unread: [] }, original).diagnosis;
   } catch (error) {
     // The rules rely on the API server's validation, which an edited file has not been through.
     if (!(error instanceof TypeError || error instanceof RangeError)) throw error;

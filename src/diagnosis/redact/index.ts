@@ -19,7 +19,8 @@ const isName = (key: string, value: string): boolean => NAMES.has(key) && /^[\w.
 
 function collectNames(node: unknown, names: Set<string>): Set<string> {
   if (typeof node !== 'object' || node === null) return names;
-  for (const [key, value] of Object.entries(node)) {
+  for (const key of Object.keys(node)) {
+    const value = (node as Record<string, unknown>)[key];
     if (typeof value !== 'string') collectNames(value, names);
     else if (isName(key, value)) names.add(value);
   }
@@ -57,14 +58,16 @@ export class Redactor {
     if (typeof node !== 'object' || node === null) return node;
     if (Array.isArray(node)) return node.map((item) => this.#copy(item, key, isLabel));
     const { name, value } = node as Record<string, unknown>;
-    if (key === 'env' && typeof name === 'string' && typeof value === 'string') {
+    if ((key === 'env' || key === 'httpHeaders') && typeof name === 'string' && typeof value === 'string') {
       return { name, value: namesSecret(name) && !isPlaceholder(value) ? MASK : this.text(value) };
     }
-    return Object.fromEntries(
-      Object.entries(node)
-        .filter(([field]) => field !== LAST_APPLIED)
-        .map(([field, child]) => [this.#random.hide(field), this.#copy(child, field, LABELS.has(key))]),
-    );
+    const copy: Record<string, unknown> = {};
+    const ofLabels = LABELS.has(key);
+    for (const field of Object.keys(node)) {
+      if (field === LAST_APPLIED || field === '__proto__') continue;
+      copy[this.#random.hide(field)] = this.#copy((node as Record<string, unknown>)[field], field, ofLabels);
+    }
+    return copy;
   }
 
   #field(key: string, value: string, isLabel: boolean): string {

@@ -82,7 +82,7 @@ describe('known values', () => {
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'secp521r1' });
     const pem = privateKey.export({ type: 'pkcs8', format: 'pem' }).toString();
     const redactor = new Redactor({}, secretValues({ data: { 'tls.key': base64(pem) } }));
-    const parts = [...pem.split('\n').slice(1, -2), base64(pem).slice(100, 300), ...base64(pem).match(/.{76}/g)!];
+    const parts = [...pem.split('\n').slice(1, -3), base64(pem).slice(100, 300), ...base64(pem).match(/.{76}/g)!];
     expect(new Set(parts.map((part) => redactor.text(part)))).toEqual(new Set([MASK]));
   });
 

@@ -2,7 +2,7 @@ import type { Cause, Diagnosis } from '../../model/cause.ts';
 import { describeSubject } from '../../model/finding.ts';
 import { readAsset } from '../../util/assets.ts';
 import { printable } from '../../util/printable.ts';
-import { CONFIDENCE, verdictOf } from './words.ts';
+import { CONFIDENCE, splitEffects, verdictOf } from './words.ts';
 
 /** How every report begins, which tells it from a file of the user's. */
 export const REPORT_START = '<!doctype html>\n<!-- slipway doctor -->\n';
@@ -31,7 +31,8 @@ const tags = (fixed: TemplateStringsArray, ...parts: readonly Part[]): Markup =>
 });
 
 function causeSection({ summary, code, subject, confidence, effects, evidence, fix }: Cause, index: number): Markup {
-  const links = [describeSubject(subject), ...effects].map((link) => tags`<li><span>${link}</span></li>`);
+  const { chain, others } = splitEffects(effects);
+  const links = [describeSubject(subject), ...chain].map((link) => tags`<li><span>${link}</span></li>`);
   const quotes = evidence.map(
     ({ source, text }) => tags`<figure><figcaption>${source}</figcaption><pre>${text.trimEnd()}</pre></figure>`,
   );
@@ -40,6 +41,7 @@ function causeSection({ summary, code, subject, confidence, effects, evidence, f
 <p class="quiet"><code>${code}</code> · Confidence: ${confidence}, ${CONFIDENCE[confidence]}</p>
 <h3>${effects.length > 0 ? 'From the cause to its effects' : 'Where'}</h3>
 <ol class="chain" role="list">${links}</ol>
+${others.map((effect) => tags`<p class="quiet">${effect}</p>`)}
 ${quotes.length > 0 && tags`<h3>Evidence</h3>${quotes}`}
 <h3>Fix</h3>
 <p class="fix">${fix}</p>
