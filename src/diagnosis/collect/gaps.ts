@@ -23,7 +23,7 @@ export async function attempt<T>(
 export function gapOf(what: string, error: Error, minor: boolean = false): Gap {
   const kind = [401, 403].includes(statusOf(error) ?? 0)
     ? 'forbidden'
-    : /^no answer within/.test(error.message)
+    : error.message.startsWith('no answer within')
       ? 'timeout'
       : codeOf(error) === 'API_UNREACHABLE'
         ? 'unreachable'

@@ -7,7 +7,10 @@ import { HIGHLY_AVAILABLE, scoredFaults, sharedBed, SMALL } from './harness.ts';
 
 const testFaults = scoredFaults();
 
-describe('one control plane', () =>
-  testFaults(sharedBed('faults', SMALL), [...NETWORK_FAULTS, ...HOST_FAULTS, ...WORKLOAD_FAULTS]));
+describe('one control plane', () => {
+  testFaults(sharedBed('faults', SMALL), [...NETWORK_FAULTS, ...HOST_FAULTS, ...WORKLOAD_FAULTS]);
+});
 
-describe('three control planes', () => testFaults(sharedBed('faults-ha', HIGHLY_AVAILABLE), CONTROL_PLANE_FAULTS));
+describe('three control planes', () => {
+  testFaults(sharedBed('faults-ha', HIGHLY_AVAILABLE), CONTROL_PLANE_FAULTS);
+});

@@ -6,6 +6,7 @@ import { readBundle } from '../../../src/diagnosis/bundle/read.ts';
 import { diagnose } from '../../../src/diagnosis/rules/index.ts';
 import type { Diagnosis } from '../../../src/model/cause.ts';
 import { measured } from '../../bed/cluster.ts';
+import { TEST_PREFIX } from '../../bed/seal.ts';
 import { Bed } from './bed.ts';
 import { mismatch } from './expected.ts';
 
@@ -27,7 +28,7 @@ const SNAPSHOTS = process.env.SLIPWAY_TEST_SNAPSHOTS;
 export async function examine(bed: Bed, name: string, target = [bed.name]): Promise<Diagnosis & { seconds: number }> {
   if (!SNAPSHOTS) {
     const { json, code, seconds } = await bed.cli.run('doctor', ...target, '-o', 'json');
-    expect(code, JSON.stringify(json)).toBe(json.healthy ? 0 : 1);
+    if (json.error || code !== (json.healthy ? 0 : 1)) throw new Error(`Exit code ${code}: ${JSON.stringify(json)}`);
     return { ...json, seconds };
   }
   const path = join(bed.cli.directory, `${name}.tar.gz`);
@@ -84,8 +85,15 @@ export function scoredFaults() {
     );
   });
   return (shared: ReturnType<typeof sharedBed>, faults: readonly Fault[]) => {
+    test('the cluster is healthy at first', async () => {
+      const { seconds: _, ...diagnosis } = await examine(
+        shared.bed,
+        `healthy-${shared.bed.name.replace(TEST_PREFIX, '')}`,
+      );
+      expect(diagnosis).toEqual({ healthy: true, causes: [], unchecked: [] });
+    });
     for (const { name, inject, final } of faults) {
-      test(name, async ({ onTestFinished }) => {
+      test(`${name} is named`, async ({ onTestFinished }) => {
         if (final) onTestFinished(shared.discard, 120_000);
         await inject(shared.bed);
         const { healthy, causes, seconds } = await examine(shared.bed, name);
