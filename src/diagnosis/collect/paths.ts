@@ -1,3 +1,4 @@
+import { getServers } from 'node:dns';
 import { sizesBetween } from '../../checks/probes/udp.ts';
 import { nodeAddressOf } from '../../kube/objects.ts';
 import { familyOf } from '../../util/cidr.ts';
@@ -142,25 +143,18 @@ export async function probeTunnels(hops: Hops, { machines = [] }: Snapshot): Pro
   });
 }
 
-/** A silent server is tried over TCP too, which tells a dead one from one to which there is no route. */
-export async function probeResolvers(hops: Hops, { machines = [] }: Snapshot): Promise<Probe[]> {
+/** A local cluster's nodes inherit this computer's name servers, and it is no fault of theirs if it is offline. */
+export async function probeResolvers(hops: Hops, { cluster, machines = [] }: Snapshot): Promise<Probe[]> {
+  const inherited = cluster?.provider === 'local' ? getServers() : [];
   const asked = machines.flatMap(({ name, host }) =>
-    (host?.resolver?.nameservers.slice(0, 3) ?? []).map((address): Hop => ({
-      kind: 'dns',
-      from: name,
-      address,
-      port: 53,
-    })),
+    (host?.resolver?.nameservers.slice(0, 3) ?? [])
+      .filter((address) => !inherited.includes(address))
+      .map((address): Hop => ({ kind: 'dns', from: name, address, port: 53 })),
   );
   const reports = await hops.round(asked.map(({ from, address }) => ({ from, words: ['ask_resolver', address] })));
   const that = (did: string): Hop[] => asked.filter(({ from, address }) => reports(from)(did).includes(address));
-  const silent = await hops.connect(that('resolverSilent'));
   return [
     ...that('resolverAnswers').map((hop): Probe => ({ ...hop, outcome: 'ok' })),
-    ...silent.map((probe): Probe =>
-      /refused|unreachable/.test(probe.outcome)
-        ? probe
-        : { ...probe, outcome: 'timeout', detail: 'no answer to two queries' },
-    ),
+    ...that('resolverSilent').map((hop): Probe => ({ ...hop, outcome: 'timeout', detail: 'no answer to two queries' })),
   ];
 }

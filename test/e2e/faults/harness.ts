@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { afterAll, beforeEach, expect, test } from 'vitest';
@@ -21,6 +21,13 @@ export interface Fault {
 
 const SNAPSHOTS = process.env.SLIPWAY_TEST_SNAPSHOTS;
 
+/** Nodes inherit the name servers and host names of the computer that runs them, which a saved snapshot must not tell. */
+function anonymous(json: string): string {
+  const servers = readFileSync('/etc/resolv.conf', 'utf8').match(/(?<=^nameserver\s+)(?!127\.)\S+/gm) ?? [];
+  const bare = json.replace(/"hosts\.entries":"[^"]*"/g, '"hosts.entries":""');
+  return servers.reduce((text, server) => text.replaceAll(server, '192.0.2.53'), bare);
+}
+
 /**
  * Runs `doctor`. If SLIPWAY_TEST_SNAPSHOTS names a folder, `support-bundle` stands in for it, which collects and judges
  * in the same way, and the redacted snapshot is saved there under `name`.
@@ -35,7 +42,7 @@ export async function examine(bed: Bed, name: string, target = [bed.name]): Prom
   const { seconds } = await bed.cli.ok('support-bundle', ...target, '--out', path, '-o', 'json');
   mkdirSync(SNAPSHOTS, { recursive: true });
   const snapshot = await readBundle(path, AbortSignal.timeout(30_000));
-  writeFileSync(join(SNAPSHOTS, `${name}.json.gz`), gzipSync(JSON.stringify(snapshot)));
+  writeFileSync(join(SNAPSHOTS, `${name}.json.gz`), gzipSync(anonymous(JSON.stringify(snapshot))));
   return { ...diagnose(snapshot), seconds };
 }
 
