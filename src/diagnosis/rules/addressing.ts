@@ -1,0 +1,125 @@
+import { isAddress } from '../../util/cidr.ts';
+import { about, type Fault, onMachine, type Part, quote } from './fault.ts';
+import { describeLinks, holds, isPodDevice, uplinksOf, within } from './links.ts';
+import { internalAddress, type View } from './view.ts';
+import { few, groupBy } from './words.ts';
+
+/** Addresses outside the cluster's own ranges that it has to reach, each with what it is. */
+function* realAddresses(view: View): Iterable<[address: string | undefined, what: string]> {
+  for (const { name, address } of view.machines.values()) yield [address, name];
+  for (const [name, node] of view.nodes) yield [internalAddress(node), name];
+  yield [view.facts.endpoint?.host, 'the endpoint'];
+  for (const { host } of view.inspected) {
+    for (const route of host.routes ?? [])
+      if (route.startsWith('default via ')) yield [route.split(' ')[2], 'the gateway'];
+    for (const server of host.resolver?.nameservers ?? [])
+      if (!view.serviceAt.has(server)) yield [server, 'the name server'];
+  }
+}
+
+export function* overlaps(view: View): Iterable<Fault> {
+  const stored = view.configMap('kubeadm-config')?.ClusterConfiguration ?? '';
+  const fromKubeadm = (key: string): string[] =>
+    new RegExp(`${key}: *"?([^\\s"]+)`).exec(stored)?.[1]?.split(',') ?? [];
+  const real = new Map(realAddresses(view));
+  for (const [kind, known, key] of [
+    ['pod', view.facts.podCidrs, 'podSubnet'],
+    ['Service', view.facts.serviceCidrs, 'serviceSubnet'],
+  ] as const) {
+    for (const range of known ?? fromKubeadm(key)) {
+      const covered = [...real].filter(([address]) => within(range, address));
+      if (covered.length === 0) continue;
+      const names = few(covered.map(([address, what]) => `${what} (${address})`));
+      const [captured] = view.inspected.flatMap(({ name, host }) =>
+        Object.values(host.routesTo ?? {})
+          .filter((route) => isPodDevice(/ dev (\S+)/.exec(route)?.[1] ?? ''))
+          .slice(0, 1)
+          .map((route) => quote(`${name}: route`, route)),
+      );
+      const parts = (['route', 'traffic', 'uplink', 'downlink', 'proxy'] as const).flatMap((part) =>
+        [...view.machines.keys(), ...view.nodes.keys()].map((name): Part => `${part}/${name}`),
+      );
+      yield about(view.cluster, 'CIDR_OVERLAP', {
+        summary: `The ${kind} range ${range} covers real addresses: ${names}.`,
+        evidence: [quote(`${kind} range`, `${range} holds ${names}`), captured],
+        fix: 'Choose ranges that overlap no network in use, and create the cluster again.',
+        breaks: parts,
+        // Some pod networks share the nodes' subnet by design.
+        suspect: !known,
+      });
+    }
+  }
+}
+
+export function* nodeAddresses(view: View): Iterable<Fault> {
+  const fix =
+    "Set both the kubelet's --node-ip and, on a control plane, the advertise address to one that its peers reach.";
+  const breaks = (name: string): Part[] => [
+    `route/${name}`,
+    `downlink/${name}`,
+    `traffic/${name}`,
+    `agent/${name}`,
+    `component/${name}/etcd`,
+  ];
+  const sharing = groupBy(view.nodes.values(), internalAddress);
+  for (const [name, node] of view.nodes) {
+    const advertised = internalAddress(node);
+    const { address, host } = view.machines.get(name) ?? {};
+    if (!advertised || advertised === address) continue;
+    const twin = sharing.get(advertised)?.find((other) => other !== node)?.metadata.name;
+    if (!twin && !(address && isAddress(address))) continue;
+    const peer = view.inspected.find((other) => other.name !== name);
+    const onSubnet = (each: string | undefined): boolean =>
+      uplinksOf(peer?.host).some(({ addresses }) => addresses.some((cidr) => within(cidr, each)));
+    yield onMachine(name, 'NODE_ADDRESS_WRONG', {
+      summary: twin
+        ? (where) =>
+            `The node address ${advertised} is advertised by more than one node: ${address ? `${where} and ${twin}` : where}.`
+        : `${name} advertises ${advertised}, but its peers reach it at ${address}.`,
+      evidence: [
+        quote(`Node ${name}`, `InternalIP ${advertised}`),
+        quote(`${name}: interfaces`, describeLinks(uplinksOf(host))),
+      ],
+      fix,
+      breaks: breaks(name),
+      suspect: !twin && !(onSubnet(address) && !onSubnet(advertised)),
+      compare: true,
+    });
+  }
+}
+
+export function* floatingAddress(view: View): Iterable<Fault> {
+  const address = view.facts.floatingAddress;
+  const planes = [...view.machines.values()].filter(({ role }) => role === 'control-plane');
+  if (!address || !planes.every(({ host }) => host?.links)) return;
+  const subject = { kind: 'Endpoint', name: address };
+  const ours = new Set(planes.flatMap(({ host }) => host?.links?.map(({ mac }) => mac) ?? []));
+  const holders = view.inspected.filter(({ host }) => uplinksOf(host).some((link) => holds(link, address)));
+  const [foreign] = view.inspected.flatMap(({ name, host }) =>
+    (host.neighbours ?? []).flatMap((line) => {
+      const mac = / lladdr (\S+)/.exec(line)?.[1];
+      return line.startsWith(`${address} `) && mac && !ours.has(mac) ? [{ name, line, mac }] : [];
+    }),
+  );
+  if (foreign) {
+    yield about(subject, 'FLOATING_ADDRESS_IN_USE', {
+      summary: `The floating address ${address} is held by a machine that is no control plane (MAC ${foreign.mac}).`,
+      evidence: [quote(`${foreign.name}: neighbours`, foreign.line)],
+      fix: 'Take the address from that machine, or use a free one outside the DHCP range.',
+      breaks: ['endpoint'],
+      // A stale entry may be that of a control plane which was replaced.
+      suspect: /STALE/.test(foreign.line),
+    });
+  } else if (holders.length > 1) {
+    const names = holders.map(({ name }) => name);
+    yield about(subject, 'FLOATING_ADDRESS_IN_USE', {
+      summary: `The floating address ${address} is held by ${few(names)} at once.`,
+      evidence: holders.map(({ name, host }) => quote(`${name}: interfaces`, describeLinks(uplinksOf(host)))),
+      fix: 'Let VRRP (IP protocol 112) pass between the control planes, and remove the address wherever it was added by hand.',
+      breaks: ['endpoint'],
+      needs: names.map((name) => `filter/${name}` as const),
+      effect: 'several machines hold the floating address',
+      suspect: view.changing,
+    });
+  }
+}

@@ -1,0 +1,80 @@
+import type { CertificateFacts } from '../snapshot.ts';
+import { type Fault, onMachine, quote } from './fault.ts';
+import { lastMatch, parseLog } from './log-lines.ts';
+import type { Inspected, View } from './view.ts';
+import { few, groupBy, inSeconds } from './words.ts';
+
+const CA = '/etc/kubernetes/pki/ca.crt';
+
+const nameOf = ({ path }: CertificateFacts): string =>
+  path.startsWith('served:') ? `the certificate served on port ${path.slice(7)}` : path;
+
+function renewal({ path }: CertificateFacts): string {
+  if (path.startsWith('served:'))
+    return 'Renew it if its file has expired too, then restart the program that serves it.';
+  if (path.includes('kubelet/pki') || path.endsWith('kubelet.conf'))
+    return 'Give the kubelet a new certificate, or join the node again.';
+  if (path.endsWith('ca.crt')) return 'Replace the certificate authority, and everything that it signed.';
+  const name = path.replace(/^.*\/kubernetes\/(pki\/)?|\.crt$/g, '').replace('/', '-');
+  return `Run \`kubeadm certs renew ${name}\` there, then restart the pods that use it.`;
+}
+
+export function* validity(view: View): Iterable<Fault> {
+  for (const { name, host } of view.inspected) {
+    const expired = (host.certificates ?? []).filter(({ notAfter }) => view.age(notAfter, 0) > 0);
+    const early = (host.certificates ?? []).filter(({ notBefore }) => view.age(notBefore, 0) < -300);
+    for (const list of [expired, early]) {
+      // A port that serves a bad file adds nothing to that file.
+      const files = list.filter(({ path }) => !path.startsWith('served:'));
+      const named = files.length > 0 ? files : list;
+      const [first] = named;
+      if (!first) continue;
+      const lines = [host.journals?.kubelet, ...(host.logs ?? []).map(({ text }) => text)].flatMap((text) =>
+        parseLog(text, view.now),
+      );
+      const state =
+        list === expired
+          ? `expired ${inSeconds(view.age(first.notAfter))} ago`
+          : `is not valid until ${first.notBefore}`;
+      // The kubelet's self-signed serving certificate is verified by nobody, and is never renewed.
+      const harmless = named.every(({ path }) => /kubelet\.crt$|^served:10250$/.test(path));
+      yield onMachine(name, list === expired ? 'CERTIFICATE_EXPIRED' : 'CERTIFICATE_NOT_YET_VALID', {
+        summary: (where) => `On ${where}, ${few(named.map(nameOf))} ${state}.`,
+        group: named.map(({ path }) => path).join(),
+        evidence: [
+          ...list
+            .slice(0, 4)
+            .map((each) => quote(`${name}: ${each.path}`, `valid from ${each.notBefore} to ${each.notAfter}`)),
+          quote('log', lastMatch(lines, /expired or is not yet valid/)),
+        ],
+        fix: renewal(first),
+        breaks: harmless ? [`downlink/${name}`] : [`certificates/${name}`],
+        suspect: harmless,
+        permanent: list === expired && !harmless,
+      });
+    }
+  }
+}
+
+/** A machine whose CA is not that of the others still belongs to an earlier cluster. */
+export function* authorities(view: View): Iterable<Fault> {
+  const caOf = ({ host }: Inspected): string | undefined =>
+    host.certificates?.find(({ path }) => path === CA)?.fingerprint;
+  const weight = (group: readonly Inspected[]): number =>
+    group.length + 2 * group.filter(({ name }) => view.nodes.has(name)).length;
+  const [ours, ...others] = [...groupBy(view.inspected, caOf).values()].sort((a, b) => weight(b) - weight(a));
+  for (const machine of others.flat()) {
+    const { name, host } = machine;
+    const running = (host.listeners ?? []).filter(({ process = '' }) => /^(kube-(api|sch|con)|etcd)/.test(process));
+    const still = running.length > 0 ? ', and its control plane still holds its ports' : '';
+    yield onMachine(name, 'LEFTOVER_CONTROL_PLANE', {
+      summary: (where) => `${where} has the CA of another cluster${still}.`,
+      evidence: [
+        quote(`${name}: ${CA}`, `${caOf(machine)}, where ${ours?.[0]?.name} has ${ours?.[0] && caOf(ours[0])}`),
+        quote(`${name}: listeners`, running.map(({ process, port }) => `${process} on port ${port}`).join(', ')),
+      ],
+      fix: "If the earlier cluster is no longer wanted, run `kubeadm reset` there and apply again. Otherwise restore this cluster's ca.crt.",
+      breaks: [`host/${name}`, `certificates/${name}`],
+    });
+  }
+}
