@@ -151,7 +151,10 @@ test("another tool's bundle with an object out of shape is never healthy, and sh
   );
   execFileSync('tar', ['-czf', at('odd.tgz'), '-C', home, 'odd']);
   const { code, stdout } = await slipway(['doctor', '--from', at('odd.tgz'), '-o', 'json']);
-  expect([code, JSON.parse(stdout).error.code]).toEqual([2, 'BUNDLE_DAMAGED']);
+  expect([code, JSON.parse(stdout).unchecked]).toEqual([
+    1,
+    expect.arrayContaining([expect.stringMatching(/^nodes: /)]),
+  ]);
 });
 
 test.each([

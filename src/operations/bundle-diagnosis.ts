@@ -20,7 +20,7 @@ export async function diagnoseBundle({ signal, emit }: Context, file: string): P
     const values = (snapshot.api?.configMaps ?? []).flatMap(({ data }) => configValues(data));
     return redact(snapshot, { values, unread: [] }, original).diagnosis;
   } catch (error) {
-    // The rules rely on the API server's validation, which an edited file has not been through.
+    // Redaction relies on the API server's validation, which an edited file has not been through.
     if (!(error instanceof TypeError || error instanceof RangeError)) throw error;
     throw damaged(file, `an object in it does not have the shape that Kubernetes gives it (${error.message})`);
   }

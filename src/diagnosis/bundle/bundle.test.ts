@@ -199,6 +199,12 @@ describe("another tool's bundle", () => {
     });
   });
 
+  test('with hidden addresses has none, rather than one that all nodes share', async () => {
+    const nodes = [{ ...node, status: { addresses: [{ type: 'InternalIP', address: '***HIDDEN***' }] } }];
+    const { api } = await read(saved(tar({ 'b/cluster-resources/nodes.json': nodes })));
+    expect(api!.nodes![0]!.status).toEqual({ addresses: [] });
+  });
+
   test.each(['gnu', 'pax'])('with long paths in the %s form', async (format) => {
     const [folder, name] = [fs.mkdtempSync(join(home, 'long-')), 'p'.repeat(200)];
     const files = { 'pods/web.json': JSON.stringify([pod('web', name)]), [`pods/logs/web/${name}/main.log`]: 'found' };

@@ -1,5 +1,6 @@
 import { messageOf } from '../../model/error.ts';
 import { decodeText } from '../../util/text.ts';
+import { MASK } from '../redact/patterns.ts';
 import type { ApiObjects, ApiPod, ContainerLog, Gap, HostState, MachineState, Snapshot } from '../snapshot.ts';
 import { CLUSTER_VERSION, KINDS, type ListName } from './layout.ts';
 import { isRecord, type Listed, listOf, objectsIn } from './objects.ts';
@@ -15,12 +16,17 @@ const BULK = new Set(['managedFields', 'openAPIV3Schema']);
 /** Times that cannot lie ahead, as `deletionTimestamp` can. */
 const PAST = /^(?:creationTimestamp|lastTimestamp|eventTime|last[A-Z][a-z]+Time|renewTime|startedAt|finishedAt)$/;
 
-/** Drops Go's nulls and what no rule reads, and returns the latest time that it met. */
+/** Older troubleshoot.sh hides every IP address, and they would all seem to be the same one. */
+const isHiddenAddress = (key: string, value: unknown): boolean =>
+  /^(?:addresses|(?:host|pod|cluster)IPs?|podCIDRs?)$/.test(key) && JSON.stringify(value).includes(MASK);
+
+/** Drops Go's nulls and what no rule can use, and returns the latest time that it met. */
 function tidy(node: unknown): number {
   let latest = 0;
   if (typeof node !== 'object' || node === null) return latest;
   for (const [key, value] of Object.entries(node)) {
-    if (value === null || BULK.has(key)) Reflect.deleteProperty(node, key);
+    if (isHiddenAddress(key, value)) Reflect.set(node, key, Array.isArray(value) ? [] : undefined);
+    else if (value === null || BULK.has(key)) Reflect.deleteProperty(node, key);
     else if (typeof value !== 'string') latest = Math.max(latest, tidy(value));
     else if (PAST.test(key)) latest = Math.max(latest, Date.parse(value) || 0);
   }
