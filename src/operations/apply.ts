@@ -15,7 +15,7 @@ import { proveCluster, refuseUnproven } from './proof.ts';
 import { releaseRequest } from './release-request.ts';
 import { nodesOf } from './roster.ts';
 import { Session } from './session.ts';
-import { explainer, explaining } from './steps/explain.ts';
+import { explained, explaining } from './steps/explain.ts';
 
 const PROOF_PATIENCE_MS = 180_000;
 /** With nothing changed there is nothing to wait for, beyond a leader's election. */
@@ -66,10 +66,7 @@ export async function converge(session: Session, steps: readonly Step[]): Promis
     timeoutMs: 60_000,
     run: ({ signal }) => advanceGeneration(session, signal),
   };
-  await runSteps([...steps, proving, ...(steps.length > 0 ? [recording] : [])], {
-    ...context,
-    explain: explainer({ session }),
-  });
+  await runSteps([...steps, proving, ...(steps.length > 0 ? [recording] : [])], explained({ session }, context));
   for (const finding of proof.warnings) context.emit({ type: 'finding', finding });
   await session.update(() => {
     record.phase = 'created';

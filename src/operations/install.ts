@@ -31,7 +31,7 @@ import { inspecting } from './lookup.ts';
 import { asStep } from './plan.ts';
 import { proofTarget } from './proof.ts';
 import { releaseRequest } from './release-request.ts';
-import { explainer, explaining } from './steps/explain.ts';
+import { explained, explaining } from './steps/explain.ts';
 
 const DEFAULT_TIMEOUT_MS = 15 * 60_000;
 
@@ -203,7 +203,7 @@ export async function install(context: Context, request: InstallRequest): Promis
         durationMs: Date.now() - started,
       };
     };
-    const options = { ...context, explain: explainer(examined) };
+    const options = explained(examined, context);
     return explaining(examined, context, () =>
       asStep(options, { ...step, id: 'install', title: 'installing' }, installing),
     );

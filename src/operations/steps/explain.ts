@@ -1,5 +1,6 @@
 import type { Snapshot } from '../../diagnosis/snapshot.ts';
 import { amend, type Explain } from '../../engine/execution.ts';
+import type { RunOptions } from '../../engine/run.ts';
 import { shared, within } from '../../kube/proof/run.ts';
 import type { Cause } from '../../model/cause.ts';
 import { codeOf, SlipwayError } from '../../model/error.ts';
@@ -15,6 +16,9 @@ const LOOK_MS = 30_000;
 const FRESH_MS = 8000;
 /** Kinds that any wait depends on. */
 const VITAL = /^(Cluster|Endpoint|EtcdMember|APIService|\w+WebhookConfiguration)$/;
+
+/** The steps that put a machine right. */
+const MENDING = /^(again-\d+\/)?(release|infrastructure|machine|prepare|images|configure|start)(\/|$)/;
 
 interface Look {
   readonly snapshot: Snapshot;
@@ -59,21 +63,34 @@ function worthLooking(source: Source, { kind, name }: Subject): boolean {
   return kind === 'Machine' && machines.some((machine) => machine.name === name && !session.outage(machine));
 }
 
-/** Diagnoses the cluster when a wait stalls. The first look only reads; if the stall lasts, paths are tried too. */
-export function explainer(source: Source): Explain {
+/**
+ * Options for the engine that diagnose the cluster when a wait stalls. The first look only reads; if the stall lasts,
+ * paths are tried too. A cause that cannot heal ends the wait, unless a step that may mend it is still at work.
+ */
+export function explained(source: Source, context: RunOptions): RunOptions {
+  const mending = new Set<string>();
+  const emit: RunOptions['emit'] = (event) => {
+    if (event.type === 'step-started' && MENDING.test(event.step)) mending.add(event.step);
+    if (event.type === 'step-finished') mending.delete(event.step);
+    context.emit(event);
+  };
   let looks = 0;
   let signal: AbortSignal | undefined;
-  const latest = shared(() => look(source, looks++ === 0 ? 'passive' : 'paths', signal), FRESH_MS);
-  return async (subject, own, detail = '') => {
+  const latest = shared(async () => {
+    const settled = mending.size === 0;
+    return { settled, ...(await look(source, looks++ === 0 ? 'passive' : 'paths', signal)) };
+  }, FRESH_MS);
+  const explain: Explain = async (subject, own, detail = '') => {
     if (!worthLooking(source, subject)) return undefined;
     signal = own;
     // Whatever keeps the diagnosis from being made is no verdict on the wait.
     const seen = await latest().catch(() => undefined);
     const cause = seen && causeBehind(seen, subject, detail);
-    if (!cause?.permanent) return cause && `likely cause: ${chainOf(cause)}`;
+    if (!cause?.permanent || !seen?.settled) return cause && `likely cause: ${chainOf(cause)}`;
     const effects = cause.effects.length > 0 ? [{ source: 'effects', text: cause.effects.join(' -> ') }] : [];
     throw new SlipwayError(cause.summary, { ...cause, evidence: [...cause.evidence, ...effects] });
   };
+  return { ...context, emit, explain };
 }
 
 /** These quote the failing program itself. */
