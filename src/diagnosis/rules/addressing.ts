@@ -1,6 +1,6 @@
 import { isAddress } from '../../util/cidr.ts';
 import { about, type Fault, onMachine, type Part, quote } from './fault.ts';
-import { describeLinks, holds, isPodDevice, uplinksOf, within } from './links.ts';
+import { bare, describeLinks, holds, isPodDevice, uplinksOf, within } from './links.ts';
 import { internalAddress, type View } from './view.ts';
 import { few, groupBy } from './words.ts';
 
@@ -9,7 +9,11 @@ function* realAddresses(view: View): Iterable<[address: string | undefined, what
   for (const { name, address } of view.machines.values()) yield [address, name];
   for (const [name, node] of view.nodes) yield [internalAddress(node), name];
   yield [view.facts.endpoint?.host, 'the endpoint'];
-  for (const { host } of view.inspected) {
+  for (const { name, host } of view.inspected) {
+    // Other kinds of interface may be a pod network's own.
+    for (const link of uplinksOf(host).filter(({ kind = 'veth' }) => /^(veth|vlan|bond|macvlan)$/.test(kind))) {
+      for (const address of link.addresses) yield [bare(address), `${link.name} of ${name}`];
+    }
     for (const route of host.routes ?? [])
       if (route.startsWith('default via ')) yield [route.split(' ')[2], 'the gateway'];
     for (const server of host.resolver?.nameservers ?? [])
@@ -36,7 +40,7 @@ export function* overlaps(view: View): Iterable<Fault> {
           .slice(0, 1)
           .map((route) => quote(`${name}: route`, route)),
       );
-      const parts = (['route', 'traffic', 'uplink', 'downlink', 'proxy'] as const).flatMap((part) =>
+      const parts = (['route', 'traffic', 'uplink', 'downlink'] as const).flatMap((part) =>
         [...view.machines.keys(), ...view.nodes.keys()].map((name): Part => `${part}/${name}`),
       );
       yield about(view.cluster, 'CIDR_OVERLAP', {
@@ -85,6 +89,52 @@ export function* nodeAddresses(view: View): Iterable<Fault> {
       suspect: !twin && !(onSubnet(address) && !onSubnet(advertised)),
       compare: true,
     });
+  }
+}
+
+/** Two machines that claim one address, and machines that look for a peer at the wrong MAC. */
+export function* conflicts(view: View): Iterable<Fault> {
+  const owners = new Map(view.inspected.map((machine) => [machine.address, machine]));
+  const endpoint = view.facts.floatingAddress ? undefined : view.facts.endpoint?.host;
+  for (const { name, host, address: own } of view.inspected) {
+    const links = uplinksOf(host);
+    const evidence = [quote(`${name}: interfaces`, describeLinks(links))];
+    for (const address of links.flatMap(({ addresses }) => addresses.map(bare)).filter((each) => each !== own)) {
+      const owner = owners.get(address)?.name;
+      if (owner) {
+        yield onMachine(name, 'ADDRESS_CONFLICT', {
+          summary: `${name} holds ${address}, which is the address of ${owner}.`,
+          evidence,
+          fix: `Remove that address from ${name}.`,
+          breaks: [`route/${name}`, `route/${owner}`, `traffic/${owner}`, `uplink/${owner}`, `downlink/${owner}`],
+        });
+      } else if (address === endpoint) {
+        yield about({ kind: 'Endpoint', name: address }, 'FLOATING_ADDRESS_IN_USE', {
+          summary: `The endpoint's address ${address} is held by ${name}, so connections to it end there and not at the load balancer.`,
+          evidence,
+          fix: `Remove that address from ${name}, and keep it out of the DHCP range.`,
+          breaks: ['endpoint', `route/${name}`],
+          // The user's load balancer may run on a node.
+          suspect: view.facts.provider !== 'local',
+        });
+      }
+    }
+    for (const line of host.neighbours ?? []) {
+      const [, address, mac] = /^(\S+) .* lladdr (\S+)/.exec(line) ?? [];
+      const peer = address ? owners.get(address) : undefined;
+      if (!peer?.host.links || peer.host.links.some((link) => link.mac === mac)) continue;
+      yield onMachine(peer.name, 'ADDRESS_CONFLICT', {
+        summary: `${name} finds the address of ${peer.name}, ${address}, at the MAC ${mac}, which is not that machine's.`,
+        group: '',
+        confidence: 'medium',
+        evidence: [quote(`${name}: neighbours`, line)],
+        fix: 'Take the address from the machine with that MAC, or delete the entry if it is a permanent one.',
+        breaks: [`route/${name}`, `route/${peer.name}`],
+        needs: [`route/${peer.name}`],
+        // Cloud networks answer for their machines with a MAC of their own.
+        suspect: true,
+      });
+    }
   }
 }
 

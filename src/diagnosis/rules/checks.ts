@@ -21,7 +21,7 @@ function* podTraffic(checks: readonly Check[], full: boolean): Iterable<Fault> {
   }));
   for (const [node, failed] of blame(hops)) {
     const ends = [node, ...failed.slice(0, 2).flatMap(({ from, to = from }) => [from, to])];
-    const each = (kind: 'traffic' | 'agent' | 'filter' | 'machine' | 'hint/agent'): Part[] =>
+    const each = (kind: 'traffic' | 'agent' | 'filter' | 'route' | 'machine' | 'hint/agent'): Part[] =>
       ends.map((end) => `${kind}/${end}` as const);
     yield onNode(node, 'POD_NETWORK_BROKEN', {
       summary: (where) =>
@@ -39,6 +39,7 @@ function* podTraffic(checks: readonly Check[], full: boolean): Iterable<Fault> {
         ...each('agent'),
         ...each('machine'),
         ...ofPods(node),
+        ...each('route'),
         ...each('filter'),
         'policy/kube-system',
         ...each('hint/agent'),
@@ -66,7 +67,7 @@ function onItsNode(kind: string, check: Check): Fault | undefined {
           "Check port 10250, the node's address, and the kubelet's serving certificate and authorization settings.",
         needs: [
           `downlink/${node}`,
-          'downlink/*',
+          'downlinks',
           ...ofNode(node),
           `certificates/${node}`,
           `uplink/${node}`,

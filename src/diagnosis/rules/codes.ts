@@ -36,6 +36,7 @@ const LAYERS = {
   network: [
     'CIDR_OVERLAP',
     'NODE_ADDRESS_WRONG',
+    'ADDRESS_CONFLICT',
     'FLOATING_ADDRESS_IN_USE',
     'LINK_DOWN',
     'NODE_ISOLATED',

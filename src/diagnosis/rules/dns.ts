@@ -36,14 +36,14 @@ export function* resolvers(view: View): Iterable<Fault> {
     } else if (tried.length > 0 && tried.every(({ outcome }) => outcome === 'timeout' || outcome === 'refused')) {
       yield onMachine(name, 'RESOLVER_DEAD', {
         summary: (where) =>
-          `The name server ${few(nameservers)} in ${path} does not answer ${where}, so names outside the cluster do not resolve.`,
+          `The name server ${few(nameservers)} in ${path} gives no answer on ${where}, so names outside the cluster do not resolve.`,
         evidence: [
           ...tried.map((probe) => quote('probe', describeProbe(probe))),
           ruleOn(view, name, (rule) => namesPort(rule, 53)),
         ],
         fix: `Repair that server, or name a working one in ${path} and create the CoreDNS pods again.`,
         breaks: [`resolver/${name}`],
-        needs: [`machine/${name}`],
+        needs: [`machine/${name}`, `route/${name}`],
         compare: true,
       });
     }

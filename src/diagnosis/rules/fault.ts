@@ -57,6 +57,7 @@ export type Part =
   | 'etcd'
   | 'etcd-members'
   | 'quorum'
+  | 'downlinks'
   | 'endpoint'
   | 'api'
   | 'dns';

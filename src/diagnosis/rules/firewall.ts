@@ -1,5 +1,5 @@
 import type { Evidence } from '../../model/finding.ts';
-import { isAddress, isCidr } from '../../util/cidr.ts';
+import { isAddress, isCidr, overlaps } from '../../util/cidr.ts';
 import type { HostState } from '../snapshot.ts';
 import { type Fault, onMachine, quote } from './fault.ts';
 import { within } from './links.ts';
@@ -8,6 +8,8 @@ import { append, saying } from './words.ts';
 
 /** Chains that kube-proxy, the kubelet, pod networks and container engines keep for themselves. */
 const MANAGED = /KUBE-|kube-proxy|cali-|CILIUM|ANTREA|CNI-|DOCKER|NETAVARK|FLANNEL|ct state invalid|ctstate INVALID/;
+
+const CLUSTER_PORTS = [53, 443, 2379, 2380, 4789, 6081, 6443, 8443, 8472, 9443, 10250];
 
 function* nftRules(text: string): Iterable<string> {
   let [table, chain, hook] = ['', '', ''];
@@ -48,14 +50,20 @@ export function ruleOn(view: View, node: string, matches: (rule: string) => bool
   return quote(`${node}: firewall`, blockingRules(view.hostOf(node)).find(matches));
 }
 
-/** Rules that aim at something, or that most machines lack, are suspects for whatever fails on the network there. */
+/** Rules that aim at the cluster's traffic, or that most machines lack, are suspects for whatever fails on the network there. */
 export function* firewalls(view: View): Iterable<Fault> {
+  const ranges = [...(view.facts.podCidrs ?? []), ...(view.facts.serviceCidrs ?? [])];
   const holders = new Map<string, string[]>();
   for (const { name, host } of view.inspected)
     for (const rule of new Set(blockingRules(host))) append(holders, rule, name);
   for (const [rule, names] of holders) {
     const unusual = names.length <= view.inspected.length / 2;
-    const aimed = /dport|addr |-[sd] \S|length|forward/i.test(rule);
+    const aimed =
+      CLUSTER_PORTS.some((port) => namesPort(rule, port)) ||
+      /length|hook forward|^-A FORWARD -j/.test(rule) ||
+      rule
+        .split(/[\s,]+/)
+        .some((word) => (isCidr(word) || isAddress(word)) && ranges.some((range) => overlaps(range, word)));
     // A firewall's closing "reject the rest" is on healthy hosts too.
     for (const name of unusual || aimed ? names : []) {
       yield onMachine(name, 'FIREWALL_RULE', {

@@ -16,6 +16,10 @@ const likelier = (a: Fault, b: Fault): number =>
   DOUBT[a.confidence] - DOUBT[b.confidence] ||
   layerOf(a.code) - layerOf(b.code);
 
+/** The same fault on another node explains nothing. */
+const isTwin = (a: Fault, b: Fault): boolean =>
+  a.code === b.code && a.subject.kind === b.subject.kind && a.node !== b.node;
+
 /** Hangs each fault under the nearest one that breaks something it needs, a certain one before a suspect. */
 function findParents(faults: readonly Fault[]): Map<Fault, Fault> {
   const broken = new Map<string, Fault[]>();
@@ -35,7 +39,7 @@ function findParents(faults: readonly Fault[]): Map<Fault, Fault> {
   for (const fault of faults.toSorted((a, b) => layerOf(b.code) - layerOf(a.code))) {
     const candidates = (fault.needs ?? [])
       .flatMap((part: Part) => broken.get(part) ?? [])
-      .filter((other) => !descendsFrom(other, fault));
+      .filter((other) => !descendsFrom(other, fault) && !isTwin(other, fault));
     const parent = candidates.find(({ suspect }) => !suspect) ?? candidates[0];
     if (parent) parents.set(fault, parent);
   }
@@ -106,7 +110,8 @@ function toCause(view: View, roots: Fault[], children: ReadonlyMap<Fault, Fault[
     evidence: tidy([
       ...first.evidence,
       ...(differences?.evidence ?? []),
-      ...(symptom?.evidence.slice(0, 2) ?? []),
+      symptom?.evidence.find(Boolean),
+      symptom?.evidence.findLast(Boolean),
       second?.evidence[0]?.source === first.evidence[0]?.source ? undefined : second?.evidence[0],
     ]),
     fix: clip(first.fix),

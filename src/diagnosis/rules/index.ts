@@ -1,7 +1,7 @@
 import type { Diagnosis } from '../../model/cause.ts';
 import { messageOf } from '../../model/error.ts';
 import type { Snapshot } from '../snapshot.ts';
-import { floatingAddress, nodeAddresses, overlaps } from './addressing.ts';
+import { conflicts, floatingAddress, nodeAddresses, overlaps } from './addressing.ts';
 import { authorities, validity } from './certificates.ts';
 import { checks, unreadLogs } from './checks.ts';
 import { controlPlane } from './control-plane.ts';
@@ -33,7 +33,7 @@ const RULES: Readonly<Record<string, readonly Rule[]>> = {
   machines: [power, addresses, cloudInit, identities, clocks],
   hosts: [resources, prerequisites, processes, validity, authorities],
   runtimes: [runtimes],
-  network: [overlaps, nodeAddresses, floatingAddress, paths, firewalls, deadRoutes, proxies],
+  network: [overlaps, nodeAddresses, conflicts, floatingAddress, paths, firewalls, deadRoutes, proxies],
   'control plane': [etcd, controlPlane],
   nodes: [kubelets, nodes, registration],
   'pod network': [podNetwork, resolvers, clusterDns],

@@ -137,7 +137,7 @@ export function* identities(view: View): Iterable<Fault> {
     if (value !== other.name && (host.kubelet?.flags?.['hostname-override'] || view.nodes.has(name) || view.changing))
       continue;
     yield onMachine(name, 'DUPLICATE_HOSTNAME', {
-      summary: (where) => `The hostname ${value} of ${other.name} is also that of ${where}.`,
+      summary: (where) => `${where} has the same hostname as ${other.name}: ${value}.`,
       evidence: [quote(`${name}: hostname`, value)],
       fix: 'Give each machine a name of its own with `hostnamectl set-hostname`.',
       breaks: view.nodes.has(name) ? [] : [`uplink/${name}`],

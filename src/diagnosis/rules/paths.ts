@@ -15,6 +15,7 @@ const PURPOSES = new Map([
 const passed = ({ outcome }: Probe): boolean => outcome === 'ok';
 /** A port that is tried only to learn whether the address is in reach, which a refusal shows too. */
 const isControl = ({ port, outcome }: Probe): boolean => port === 22 && outcome === 'refused';
+const hasNoRoute = ({ detail = '' }: Probe): boolean => /Network is unreachable|Invalid argument/.test(detail);
 const isRemote = ({ from, to }: Probe): boolean => to !== undefined && to !== from && to !== 'endpoint';
 
 export const describeProbe = ({ from, to, address, port, outcome, detail }: Probe): string =>
@@ -38,8 +39,23 @@ export function blame<T extends Pick<Probe, 'from' | 'to'>>(
 const otherEnds = (node: string, hops: readonly Probe[]): string =>
   few(unique(hops.map(({ from, to = '' }) => (from === node ? to : from))));
 
+/** A hop also fails when either end is gone, or looks for the other in the wrong place. */
+const endsOf = (
+  node: string,
+  hops: readonly Probe[],
+  ...kinds: ('machine' | 'route' | 'traffic' | 'filter')[]
+): Part[] =>
+  kinds.flatMap((kind) =>
+    unique([node, ...hops.slice(0, 3).flatMap(({ from, to = from }) => [from, to])]).map(
+      (end) => `${kind}/${end}` as const,
+    ),
+  );
+
+/** A fault that quotes a firewall rule stands for that rule, which is otherwise a suspect of its own. */
+const explained = (node: string, rule: Evidence | undefined): Part[] => (rule ? [`filter/${node}`] : []);
+
 function partsBehind(node: string, port: number, inbound: boolean): Part[] {
-  if (port === 10250) return [`downlink/${inbound ? node : '*'}`];
+  if (port === 10250) return [inbound ? `downlink/${node}` : 'downlinks'];
   if (port === 6443) return inbound ? [`component/${node}/kube-apiserver`] : [`uplink/${node}`];
   return port === 2379 || port === 2380 ? [`component/${node}/etcd`] : [];
 }
@@ -53,7 +69,7 @@ function* ports(view: View): Iterable<Fault> {
     return !!view.hostOf(to)?.listeners?.some((each) => each.port === port && !/^(127\.|::1$)/.test(each.address));
   };
   const remote = all.filter(isRemote);
-  const failed = remote.filter((probe) => !passed(probe) && !isControl(probe) && listens(probe));
+  const failed = remote.filter((probe) => !passed(probe) && !isControl(probe) && !hasNoRoute(probe) && listens(probe));
   const reached = new Set(
     remote.filter((probe) => passed(probe) || isControl(probe)).flatMap(({ from, to }) => [from, to]),
   );
@@ -83,7 +99,7 @@ function* ports(view: View): Iterable<Fault> {
           `component/${node}/etcd`,
           `component/${node}/kube-apiserver`,
         ],
-        needs: [`route/${node}`, `machine/${node}`],
+        needs: endsOf(node, hops, 'machine', 'route'),
         effect: 'no other machine is reached',
         compare: true,
       });
@@ -103,8 +119,8 @@ function* ports(view: View): Iterable<Fault> {
         confidence: rule || reached.has(node) ? 'high' : 'medium',
         evidence: [rule, ...blocked.slice(0, 2).map((each) => quote('probe', describeProbe(each)))],
         fix: `Allow TCP port ${port} between these machines, in the hosts' firewalls and any between them.`,
-        breaks: partsBehind(node, port, inbound),
-        needs: [`route/${node}`, `machine/${node}`],
+        breaks: [...partsBehind(node, port, inbound), ...explained(node, rule)],
+        needs: rule ? [] : endsOf(node, blocked, 'machine', 'route'),
         effect: `port ${port} is not reached`,
       });
     }
@@ -156,8 +172,10 @@ function* tunnels(view: View): Iterable<Fault> {
         `UDP port ${hop.port}, which carries the pod network's tunnel, is blocked on the way ${hop.to === node ? 'in to' : 'out of'} ${where}.`,
       evidence: [ruleFor(node, hop), ...hops.slice(0, 2).map((each) => quote('probe', describeProbe(each)))],
       fix: `Allow UDP port ${hop.port} between all nodes, in both directions.`,
-      breaks: [`traffic/${node}`],
-      needs: [`traffic/${node}`, `machine/${node}`],
+      breaks: [`traffic/${node}`, ...explained(node, ruleFor(node, hop))],
+      confidence: ruleFor(node, hop) ? 'high' : 'medium',
+      needs: ruleFor(node, hop) ? [] : endsOf(node, hops, 'machine', 'traffic', 'route', 'filter'),
+      compare: true,
     });
   }
 }
@@ -180,14 +198,31 @@ function* packetSizes(view: View): Iterable<Fault> {
         ruleFor(node),
       ],
       fix: `Repair the path, or set the interfaces' MTU to ${largestBytes} and the pods' to that less the tunnel's overhead (50 for VXLAN).`,
-      breaks: parts,
+      breaks: [...parts, ...explained(node, ruleFor(node))],
       needs: stack(node, 'machine'),
       compare: true,
     });
   }
 }
 
+function* unrouted(view: View): Iterable<Fault> {
+  for (const [node, hops] of groupBy(view.probes.get('tcp'), (probe) => (hasNoRoute(probe) ? probe.from : undefined))) {
+    yield onMachine(node, 'ROUTE_WRONG', {
+      summary: (where) => `There is no route from ${where} to ${few(unique(hops.map(({ address = '' }) => address)))}.`,
+      evidence: [
+        quote('probe', describeProbe(hops[0] as Probe)),
+        quote(`${node}: routes`, view.hostOf(node)?.routes?.slice(0, 8).join('; ')),
+      ],
+      fix: "Restore that machine's routes and routing rules.",
+      breaks: [`route/${node}`, `uplink/${node}`, `downlink/${node}`, `traffic/${node}`],
+      needs: [`machine/${node}`, `route/${node}`],
+      compare: true,
+    });
+  }
+}
+
 export function* paths(view: View): Iterable<Fault> {
+  yield* unrouted(view);
   yield* ports(view);
   yield* endpoint(view);
   yield* tunnels(view);

@@ -10,33 +10,18 @@ const OF_CONTROL_PLANE =
 /** These differ between healthy machines. */
 const PERSONAL = /node-labels|register-?with-?taints|provider-?id|initial-cluster|bootstrap-kubelet|super-admin/i;
 
-const flatten = (prefix: string, table: Readonly<Record<string, unknown>> = {}): [string, string][] =>
-  Object.entries(table).map(([key, value]) => [
-    `${prefix} ${key}`,
-    value === true ? 'present' : value === false ? 'absent' : String(value),
-  ]);
-
 /** Each source of settings that was read. One that was not read is not compared. */
-function settingsOf(host: HostState): (ReadonlyMap<string, string> | undefined)[] {
-  const { settings, programs, modules, files, cniPlugins, units, kubelet, runtime, resolver } = host;
-  const single = (key: string, value: string | undefined): [string, string][] | undefined =>
-    value === undefined ? undefined : [[key, value]];
+function settingsOf({ settings, files, units }: HostState): (ReadonlyMap<string, string> | undefined)[] {
+  const others = Object.entries(units ?? {}).filter(([name]) => name !== 'kubelet' && name !== 'containerd');
   return [
-    settings && Object.entries(settings),
-    programs && flatten('program', programs),
-    modules && flatten('module', modules),
-    files && flatten('file', files),
-    cniPlugins?.map((name): [string, string] => [`CNI plugin ${name}`, 'present']),
-    units && Object.entries(units).map(([name, { active }]): [string, string] => [`unit ${name}`, active]),
-    units && ['kubelet', 'containerd'].flatMap((unit) => flatten(`${unit}.service`, units[unit]?.limits)),
-    single('kubelet version', kubelet?.version),
-    single('containerd version', runtime?.version),
-    single('name servers', resolver?.nameservers.join(' ')),
-  ].map((entries) => entries && new Map(entries));
+    settings && new Map(Object.entries(settings)),
+    files && new Map(Object.entries(files).map(([path, exists]) => [`file ${path}`, exists ? 'present' : 'absent'])),
+    units && new Map(others.map(([name, { active }]) => [`unit ${name}`, active])),
+  ];
 }
 
 /** A few machines that no cause is about, of the same role if there are any. */
-export function peersOf(view: View, machine: Inspected, sick: ReadonlySet<string>): Inspected[] {
+function peersOf(view: View, machine: Inspected, sick: ReadonlySet<string>): Inspected[] {
   const pick = (accept: (peer: Inspected) => boolean): Inspected[] => {
     const found: Inspected[] = [];
     for (const peer of view.inspected) {
@@ -87,21 +72,33 @@ export function compareWithPeers(
   const said = fault.evidence.map((item) => `${item?.source} ${item?.text}`.toLowerCase()).join(' ');
   const mentions = (word: string | undefined): boolean =>
     !!word && word.length > 3 && said.includes(word.toLowerCase());
-  const relevance = ({ key, own }: Difference): number =>
-    2 * Number(mentions(key.split(/[. ]/).at(-1))) + 2 * Number(mentions(own)) + Number(mentions(key.split('.')[0]));
-  const found = [...differences(inspected, peers)]
-    .filter(({ key }) => !/^unit (kubelet|containerd)$/.test(key))
-    .sort((a, b) => relevance(b) - relevance(a));
-  const show = (value: string | undefined): string => (value === undefined ? 'not set' : clip(value, 120) || 'empty');
-  const names = few(peers.map(({ name }) => name));
+  const relevance = ({ key, own, theirs }: Difference): number =>
+    2 * Number(!!theirs?.split(',').some((item) => !own?.split(',').includes(item) && mentions(item))) +
+    2 * Number(mentions(key.split(/[. ]/).at(-1))) +
+    2 * Number(mentions(own)) +
+    Number(mentions(key.split('.')[0]));
+  const found = [...differences(inspected, peers)].sort((a, b) => relevance(b) - relevance(a));
   const [top] = found;
+  // Beside a cause that is certain, a difference that it does not mention is only evidence.
+  const telling = top && (fault.confidence !== 'high' || relevance(top) >= 2);
   return {
-    ...(top && {
-      sentence: `Unlike its healthy peers, ${node} has ${top.key} ${top.own === undefined ? '' : '= '}${show(top.own)}.`,
-    }),
-    evidence: found.slice(0, 4).map(({ key, own, theirs }) => ({
-      source: 'peers',
-      text: `${key} is ${show(own)} on ${node}, and ${show(theirs)} on ${names}`,
+    ...(telling && { sentence: `Unlike on its healthy peers, ${describe(top)}.` }),
+    evidence: found.slice(0, 4).map((difference) => ({
+      source: `${node} and ${few(peers.map(({ name }) => name))}`,
+      text: `${describe(difference)}; the peers have ${show(difference.theirs)}`,
     })),
   };
+}
+
+const show = (value: string | undefined): string => (value === undefined ? 'none' : clip(value, 120) || 'it empty');
+
+/** Of a long list, only what differs. */
+function describe({ key, own, theirs }: Difference): string {
+  if (own === undefined) return `${key} is not set`;
+  const [mine, others] = [own.split(','), theirs?.split(',') ?? []];
+  const extra = mine.filter((item) => !others.includes(item));
+  const lacking = others.filter((item) => !mine.includes(item));
+  if (mine.length - extra.length < 2 || extra.length + lacking.length === 0)
+    return `${key} is ${clip(own, 120) || 'empty'}`;
+  return `${key} ${[extra.length > 0 && `has ${few(extra)}`, lacking.length > 0 && `lacks ${few(lacking)}`].filter(Boolean).join(' and ')}`;
 }

@@ -214,7 +214,8 @@ function complaining(view: View, pod: ApiPod): Fault | undefined {
     fix: read(line)?.fix ?? `Correct what its log reports. Its settings are in ${sick.home}.`,
     breaks: denied.length > 0 && uptime > 20 ? roles : roles.map((role) => `hint/${role}` as const),
     needs: [...needsOf(sick, line), ...API],
-    effect: `${sick.name} reports errors`,
+
+    effect: undefined,
     suspect: !(lasting && uptime > 45),
   });
 }
