@@ -50,6 +50,7 @@ export function* overlaps(view: View): Iterable<Fault> {
         breaks: parts,
         // Some pod networks share the nodes' subnet by design.
         suspect: !known,
+        permanent: !!known && [...view.machines.values()].some(({ address }) => within(range, address)),
       });
     }
   }

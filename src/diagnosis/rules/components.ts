@@ -135,7 +135,7 @@ function judge(view: View, machine: Inspected, component: string, quorumLost: bo
       // A component that lost its lease exits once, and is started again at once.
       suspect:
         !reading?.own && (latest?.attempt ?? 0) === 0 && (view.changing || /leader.?election lost/i.test(line ?? '')),
-      permanent: reading?.own && (latest?.attempt ?? 0) >= 2 && !view.changing,
+      permanent: reading?.own && (latest?.attempt ?? 0) >= 2,
       compare: true,
     });
   }

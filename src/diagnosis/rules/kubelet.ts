@@ -30,7 +30,7 @@ function crash(view: View, machine: Inspected, state: string): Fault {
       evidence: [...evidence, quote(`${name}: /proc/swaps`, host.swap?.join('; '))],
       fix: 'Run `swapoff -a` and remove swap from /etc/fstab and any zram unit, or set failSwapOn: false on purpose.',
       breaks,
-      permanent: !view.changing,
+      permanent: true,
     });
   }
   const reading = read(line);

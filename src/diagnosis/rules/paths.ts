@@ -122,6 +122,7 @@ function* ports(view: View): Iterable<Fault> {
         breaks: [...partsBehind(node, port, inbound), ...explained(node, rule)],
         needs: rule ? [] : endsOf(node, blocked, 'machine', 'route'),
         effect: `port ${port} is not reached`,
+        permanent: !!rule,
       });
     }
   }

@@ -39,6 +39,7 @@ function configuration(view: View, { name, host }: Inspected): Fault | undefined
       evidence: [listing],
       fix: `Remove ${first.file} from /etc/cni/net.d, and create the node's pods again.`,
       breaks: [`cni/${name}`, `traffic/${name}`],
+      permanent: missing.length > 0 && view.facts.networkPlugin === 'builtin',
       suspect: missing.length === 0 && view.facts.networkPlugin !== 'builtin',
     });
   }

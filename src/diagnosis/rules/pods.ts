@@ -78,7 +78,7 @@ function* notStarted(sick: Patient): Iterable<Fault> {
   const absent = view.api.nodes && !view.nodes.has(node);
   const why = absent ? 'there is no such node' : message || (unseen ? 'the kubelet has not picked it up' : undefined);
   yield podFault(sick, 'POD_STUCK', {
-    summary: (where) => `${name} has not started on ${where} after ${inSeconds(Math.min(age, 1e8))}${saying(why)}`,
+    summary: (where) => `${name} has not started on ${where} after ${inSeconds(age)}${saying(why)}`,
     confidence: event || absent ? 'medium' : 'low',
     evidence: [quote('event', message), quote(`Pod ${pod.metadata.name}`, `Pending on ${node}`)],
     fix:
@@ -115,7 +115,12 @@ function unready(sick: Patient, status: ApiContainerStatus | undefined, isInit: 
     spec?.startupProbe && !probe?.message?.startsWith('Readiness')
       ? Number(failureThreshold) * Number(periodSeconds)
       : 0;
-  const patience = Math.max(starting, delay + (probe && !isMirror(pod.metadata) ? 15 : SLOW_START_SECONDS));
+  // Where others serve meanwhile, as in a rollout, it gets three of the usual probe periods.
+  const covered = rolesOf(view, pod).length > 0 || view.podsOf(sick.owner).slice(0, 50).some(isReady);
+  const patience = Math.max(
+    starting,
+    delay + (!probe || isMirror(pod.metadata) ? SLOW_START_SECONDS : covered ? 32 : 15),
+  );
   const what = isInit ? `still waits for its init container ${status?.name}` : 'runs but is not Ready';
   return podFault(sick, 'POD_NOT_READY', {
     summary: (where) =>
@@ -124,7 +129,7 @@ function unready(sick: Patient, status: ApiContainerStatus | undefined, isInit: 
     evidence: [
       quote('log', line),
       quote('event', probe?.message),
-      quote(`Pod ${pod.metadata.name}`, `not Ready for ${inSeconds(Math.min(since, 1e8))}`),
+      quote(`Pod ${pod.metadata.name}`, `not Ready for ${inSeconds(since)}`),
     ],
     fix: read(line)?.fix ?? `Correct the readiness probe on ${home}, or repair what keeps the program from answering.`,
     needs: [

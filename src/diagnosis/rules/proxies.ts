@@ -45,6 +45,7 @@ export function* proxies(view: View): Iterable<Fault> {
       fix: FIX,
       breaks: [`uplink/${name}`, `downlink/${name}`],
       suspect: !line,
+      permanent: !!line,
     });
   }
   const services = hooksOf(view).flatMap(({ config: { service } }) => service ?? []);

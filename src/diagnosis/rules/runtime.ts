@@ -67,7 +67,7 @@ function outage(view: View, machine: Inspected): Fault | undefined {
         error,
       ],
       fix: 'Remove cri from disabled_plugins in /etc/containerd/config.toml, and restart containerd.',
-      permanent: !view.changing,
+      permanent: true,
     });
   }
   const failed = runtime.failedPlugins?.some(isCri);
@@ -98,15 +98,17 @@ function* settings(view: View, { name, host }: Inspected): Iterable<Fault> {
   // From containerd 2 and Kubernetes 1.31, the kubelet asks the runtime for its driver.
   const adopts = /^\D*[2-9]\./.test(runtime.version ?? '') && !(minorOf(kubelet.version ?? '') < 31);
   if (driver && runtime.systemdCgroup !== undefined && !adopts && runtime.systemdCgroup !== (driver === 'systemd')) {
+    const line = lastMatch(journalOf(view, { name, host }, 'kubelet', 120), /expected cgroupsPath/);
     const theirs = runtime.systemdCgroup ? 'systemd' : 'cgroupfs';
     yield onMachine(name, 'CGROUP_DRIVER_MISMATCH', {
       summary: (where) => `On ${where} the kubelet uses the cgroup driver ${driver}, and containerd uses ${theirs}.`,
       evidence: [
         quote(`${name}: kubelet`, `cgroupDriver: ${driver}`),
         quote(`${name}: containerd`, `SystemdCgroup = ${runtime.systemdCgroup}`),
-        quote('log', lastMatch(journalOf(view, { name, host }, 'kubelet'), /expected cgroupsPath/)),
+        quote('log', line),
       ],
       fix: CGROUP_FIX,
+      permanent: !!line,
       breaks: [`sandbox/${name}`, `runtime/${name}`],
     });
   }
@@ -125,6 +127,8 @@ function* settings(view: View, { name, host }: Inspected): Iterable<Fault> {
       breaks: [`sandbox/${name}`],
       // It may yet be pulled.
       suspect: !line,
+      // A registry may come back, but not put right a name that differs from the image the node was given.
+      permanent: !!line && pauses.length > 0,
     });
   }
 }

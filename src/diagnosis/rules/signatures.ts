@@ -75,7 +75,7 @@ export function partsDialled(
   });
   const keys = services.map(({ metadata }) => keyOf(metadata));
   const parts: Part[] = keys.flatMap((key) => [`service/${key}`, `target/${key}`] as const);
-  if (LOOKUP.test(text)) parts.push(`lookups/${node}`, 'dns', 'service/kube-system/kube-dns', `resolver/${node}`);
+  if (LOOKUP.test(text)) parts.unshift(`lookups/${node}`, 'dns', 'service/kube-system/kube-dns', `resolver/${node}`);
   if (keys.includes('default/kubernetes') || text.includes(':6443')) parts.push(...API, `uplink/${node}`);
   if (keys.length > 0) parts.push(`proxy/${node}`);
   if (NO_ANSWER.test(text) || LOOKUP.test(text)) {

@@ -18,7 +18,11 @@ export function clip(text: string, most: number = 500): string {
 export const saying = (text: string | undefined): string => (text ? `: ${clip(text, 220).replace(/\.+$/, '')}.` : '.');
 
 export const inSeconds = (seconds: number): string =>
-  seconds > 172_800 ? `${Math.round(seconds / 86_400)} days` : formatDuration(seconds * 1000);
+  !Number.isFinite(seconds)
+    ? 'an unknown time'
+    : seconds > 172_800
+      ? `${Math.round(seconds / 86_400)} days`
+      : formatDuration(seconds * 1000);
 
 export const inBytes = (bytes: number): string =>
   bytes >= 2 ** 30 ? `${(bytes / 2 ** 30).toFixed(1)} GiB` : `${Math.round(bytes / 2 ** 20)} MiB`;
