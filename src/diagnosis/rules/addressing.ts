@@ -66,6 +66,22 @@ export function* nodeAddresses(view: View): Iterable<Fault> {
     `agent/${name}`,
     `component/${name}/etcd`,
   ];
+  for (const { name, host } of view.inspected) {
+    const advertised = host.settings?.['kube-apiserver.flag.advertise-address'] ?? '';
+    if (
+      !isAddress(advertised) ||
+      advertised === view.facts.endpoint?.host ||
+      !host.links ||
+      host.links.some((link) => holds(link, advertised))
+    )
+      continue;
+    yield onMachine(name, 'NODE_ADDRESS_WRONG', {
+      summary: `The API server on ${name} advertises ${advertised}, which is not its machine's, so pods that are sent there do not reach it.`,
+      evidence: [quote(`${name}: kube-apiserver`, `--advertise-address=${advertised}`)],
+      fix,
+      breaks: ['service/default/kubernetes'],
+    });
+  }
   const sharing = groupBy(view.nodes.values(), internalAddress);
   for (const [name, node] of view.nodes) {
     const advertised = internalAddress(node);

@@ -10,6 +10,9 @@ import { groupBy, saying } from './words.ts';
 const nodeOf = ({ name }: Check): string => name.slice(name.lastIndexOf('/') + 1);
 const ofNode = (node: string): Part[] => [`node/${node}`, `reports/${node}`, ...stack(node)];
 const ofPods = (node: string): Part[] => [`start/${node}`, `network/${node}`, `cni/${node}`, ...ofNode(node)];
+/** The API refused an ordinary Service, and not for the user's lack of rights. */
+const isRefusal = ({ detail }: Check): boolean =>
+  detail.includes('Service cannot be created') && !/forbidden: User|no answer/.test(detail);
 const isProbeTrouble = ({ detail }: Check): boolean => /^(there is no peer to reach: )?the probe/.test(detail);
 
 /** The ring tries each node against the next, so one broken node fails two checks. */
@@ -138,7 +141,8 @@ function needsOf(kind: string, check: Check): Part[] {
     'conversion-webhook': [`webhook/${name}`, ...server],
     'aggregated-api': [`aggregated/${name}`, ...server],
   };
-  return [...(needs[kind] ?? ofPods(node)), ...API];
+  const webhook = calledWebhook(check.detail);
+  return [...(needs[kind] ?? ofPods(node)), ...(webhook ? [`webhook/${webhook}` as const] : []), ...API];
 }
 
 /** A probe pod is the one new pod on each node, so what keeps it from running would keep any. */
@@ -169,8 +173,9 @@ function* probeTrouble(check: Check): Iterable<Fault> {
       `sandbox/${node}`,
     ],
     effect: 'new pods do not start',
-    // On a busy node it may only have been slow, which leaves the node unchecked.
+    // When the proof was cut short, it may only have been slow.
     suspect: /^(ContainerCreating|the kubelet has not picked it up)$/.test(why),
+    lastResort: true,
     compare: !refused,
   });
 }
@@ -179,7 +184,9 @@ function* probeTrouble(check: Check): Iterable<Fault> {
 export function* checks(view: View): Iterable<Fault> {
   const all = [...view.checks.values()];
   for (const check of all) if (check.name.startsWith('logs/') && check.status !== 'passed') yield* probeTrouble(check);
-  const failed = groupBy(all, (check) => (check.status === 'failed' ? check.name.split('/')[0] : undefined));
+  const failed = groupBy(all, (check) =>
+    check.status === 'failed' || isRefusal(check) ? check.name.split('/')[0] : undefined,
+  );
   const isHop = (check: Check): boolean => check.detail.includes(' -> ') && !isProbeTrouble(check);
   const small = failed.get('pod-network')?.filter(isHop) ?? [];
   yield* podTraffic(small, false);
@@ -193,7 +200,9 @@ export function* checks(view: View): Iterable<Fault> {
     for (const check of group) {
       if (kind.startsWith('pod-network') && isHop(check)) continue;
       const subject =
-        check.name.includes('/') && kind !== 'webhook' ? { kind: 'Node', name: nodeOf(check) } : view.cluster;
+        view.nodes.has(nodeOf(check)) || view.machines.has(nodeOf(check))
+          ? { kind: 'Node', name: nodeOf(check) }
+          : view.cluster;
       yield (
         (isHop(check) ? onItsNode(kind, check) : undefined) ??
         about(subject, 'CHECK_FAILED', {

@@ -147,7 +147,7 @@ function judge(view: View, machine: Inspected, component: string, quorumLost: bo
     confidence: complaint ? 'high' : 'medium',
     evidence: [quote(`${name}: kubelet`, complaint), quote(`${name}: runtime`, `no ${component} container runs`)],
     fix: `Check the image, command and volumes in ${file}, and the kubelet's staticPodPath.`,
-    needs: [`sandbox/${name}`, ...stack(name)],
+    needs: [`sandbox/${name}`, ...stack(name), ...(complaint ? [] : dependencies(name, component))],
     suspect: (view.changing && !blocked) || (latest?.state === 'created' && fresh),
     compare: true,
   });

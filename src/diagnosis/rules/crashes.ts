@@ -4,9 +4,10 @@ import { LOOP_FIX } from './dns.ts';
 import { type Fault, type Part, quote } from './fault.ts';
 import { uplinksOf } from './links.ts';
 import { lastMatch, type Line, parseLog } from './log-lines.ts';
-import { lastRun, lastWords, linesOf } from './logs.ts';
+import { lastWords } from './logs.ts';
 import { containerIn, ground, type Patient, podFault } from './pod-fault.ts';
-import { rolesOf } from './roles.ts';
+import { isDns, rolesOf } from './roles.ts';
+import { testimony } from './testimony.ts';
 import { partsDialled, read } from './signatures.ts';
 import { isMirror, isReady, lastSeen } from './view.ts';
 import { few, saying, unique } from './words.ts';
@@ -34,15 +35,6 @@ export function endingOf({ view, pod }: Patient, status: ApiContainerStatus, isI
   const running = view.age(state?.running?.startedAt, 0);
   const again = restartCount >= (status.ready && ending.reason !== 'OOMKilled' ? 2 : 1);
   return again && lived < 120 && running < lived + 3 ? ending : undefined;
-}
-
-/** The log of the same container in a replica that is well. */
-export function healthyReplica({ view, owner }: Patient, container: string): Line[] {
-  const peer = view
-    .podsOf(owner)
-    .slice(0, 20)
-    .find((pod) => isReady(pod) && view.logsOf(pod.metadata).length > 0);
-  return peer ? linesOf(view, view.logsOf(peer.metadata, container)) : [];
 }
 
 /** Variables and `--flag=value` arguments. */
@@ -111,8 +103,8 @@ export function crashFault(sick: Patient, status: ApiContainerStatus, ending: En
     pod.spec.containers.length + (pod.spec.initContainers?.length ?? 0) > 1 && status.name !== name
       ? `${name} (container ${status.name})`
       : name;
-  const logged = lastRun(view, view.logsOf(pod.metadata, status.name), !!status.state?.running);
-  const lines = logged.length > 0 ? logged : parseLog(ending.message, view.now);
+  const said = testimony(sick, status, true);
+  const line = said.telling ?? said.last ?? lastWords(parseLog(ending.message, view.now), []);
   const state = quote(
     `Pod ${pod.metadata.name}`,
     `${status.name} ended with code ${ending.exitCode} (${ending.reason ?? 'Error'}), after ${status.restartCount} restarts`,
@@ -142,7 +134,6 @@ export function crashFault(sick: Patient, status: ApiContainerStatus, ending: En
     [0, 2, 137, 143].includes(ending.exitCode) &&
     view.age(lastSeen(probe)) < view.age(ending.startedAt, 600) + 1
   ) {
-    const line = lastWords(lines, healthyReplica(sick, status.name));
     return podFault(sick, 'LIVENESS_PROBE_FAILING', {
       ...common,
       summary: (where) => `${who} is restarted again and again on ${where}${saying(probe.message)}`,
@@ -154,11 +145,10 @@ export function crashFault(sick: Patient, status: ApiContainerStatus, ending: En
       ],
     });
   }
-  const unmatched = interfaceFault(sick, status.name, lines);
+  const unmatched = interfaceFault(sick, status.name, said.lines);
   if (unmatched) return unmatched;
 
-  const line = lastWords(lines, healthyReplica(sick, status.name));
-  const loop = lastMatch(lines, /plugin\/loop/);
+  const loop = isDns(pod) ? lastMatch(said.lines, /plugin\/loop/) : undefined;
   if (loop) {
     return podFault(sick, 'RESOLVER_LOOPBACK', {
       ...common,

@@ -84,6 +84,8 @@ export interface Fault {
   readonly consequence?: string | undefined;
   /** It may be harmless or about to pass, so it is reported only if it explains a fault that is not a suspect. */
   readonly suspect?: boolean | undefined;
+  /** A suspect that is reported all the same when nothing else is. */
+  readonly lastResort?: boolean | undefined;
   /** Its node's settings are compared with those of healthy peers. */
   readonly compare?: boolean | undefined;
 }

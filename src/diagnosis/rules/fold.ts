@@ -125,7 +125,8 @@ export function fold(view: View, faults: readonly Fault[]): Cause[] {
   const parents = findParents(faults);
   const children = groupBy(faults, (fault) => parents.get(fault));
   const real = new Set<Fault>();
-  for (const fault of faults.filter(({ suspect }) => !suspect)) {
+  const certain = faults.filter(({ suspect }) => !suspect);
+  for (const fault of certain.length > 0 ? certain : faults.filter(({ lastResort }) => lastResort)) {
     for (let at: Fault | undefined = fault; at && !real.has(at); at = parents.get(at)) real.add(at);
   }
   const alike = groupBy(faults, (fault) =>

@@ -51,13 +51,16 @@ function crash(view: View, machine: Inspected, state: string): Fault {
 
 /** Its latest complaint about the API, unless it has got through since. */
 function failedReport(view: View, machine: Inspected): Line | undefined {
-  const line = journalOf(view, machine, 'kubelet', 30).findLast(({ message }) => REPORT_FAILED.test(message));
+  const lines = journalOf(view, machine, 'kubelet', 30).filter(({ message }) => REPORT_FAILED.test(message));
+  const line = lines.at(-1);
   if (!line?.time) return undefined;
   const age = (view.now + (machine.host.clockOffsetMs ?? 0) - line.time) / 1000;
   const heartbeat = view.heartbeatAge(machine.name);
   // A kubelet whose Node was deleted does reach the API.
   if (/nodes? "[^"]+" not found/.test(line.message)) return undefined;
-  if (heartbeat === undefined) return view.nodes.has(machine.name) ? undefined : line;
+  // Without a lease to go by, it must still be complaining: a kubelet that fails tries again within 10 s.
+  if (heartbeat === undefined)
+    return !view.nodes.has(machine.name) && lines.length > 1 && age < 11 && view.hasAll('nodes') ? line : undefined;
   return heartbeat > Math.max(age + 1, 11) ? line : undefined;
 }
 

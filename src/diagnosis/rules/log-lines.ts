@@ -120,7 +120,8 @@ const WEIGHTS: readonly (readonly [RegExp, number])[] = [
 ];
 
 /** Lines that differ only in numbers, addresses and ids have one shape. */
-const shapeOf = (message: string): string => message.slice(0, 160).replace(/[0-9a-f]{8,}|\d+/g, '0');
+const shapeOf = (message: string): string =>
+  (message.length > 200 ? message.slice(0, 80) + message.slice(-30) : message).replace(/[0-9a-f]{8,}|\d+/g, '0');
 
 /**
  * The line that most likely says what is wrong: severe, late, and unlike the lines of healthy peers.

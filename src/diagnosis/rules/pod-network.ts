@@ -172,8 +172,8 @@ function* daemons(view: View): Iterable<Fault> {
       evidence: [quote('API', `kube-system has no DaemonSet ${name}`)],
       fix: 'Install it again: `slipway apply` does so.',
       breaks: names.map((node) => `${part}/${node}` as const),
-      // Some pod networks do kube-proxy's work.
-      suspect: view.changing || view.facts.networkPlugin !== 'builtin',
+      // Some pod networks do kube-proxy's work, and some clusters never had one.
+      suspect: view.changing || view.facts.networkPlugin !== 'builtin' || (part === 'proxy' && !view.configMap(name)),
     });
   }
   for (const { metadata, spec, status } of daemonSets) {

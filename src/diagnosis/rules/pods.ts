@@ -1,14 +1,15 @@
 import type { ApiContainerStatus, ApiPod } from '../snapshot.ts';
 import { isJudgedOnItsMachine } from './components.ts';
-import { crashFault, endingOf, healthyReplica, needsOf, startFault } from './crashes.ts';
+import { crashFault, endingOf, needsOf, startFault } from './crashes.ts';
 import { API, type Fault, type Part, quote, stack } from './fault.ts';
 import { imageFault, isImageTrouble } from './images.ts';
 import { tellingLine } from './log-lines.ts';
-import { linesOf, recentLines } from './logs.ts';
+import { recentLines } from './logs.ts';
+import { testimony } from './testimony.ts';
 import { containerIn, ground, type Patient, patient, podFault } from './pod-fault.ts';
 import { sandboxFault } from './pod-network.ts';
 import { rolesOf } from './roles.ts';
-import { type ObstacleCache, schedulingFault } from './scheduling.ts';
+import { schedulingFault } from './scheduling.ts';
 import { read } from './signatures.ts';
 import { conditionIn, isMirror, isReady, lastSeen, type View } from './view.ts';
 import { inSeconds, saying } from './words.ts';
@@ -97,6 +98,8 @@ function* notStarted(sick: Patient): Iterable<Fault> {
   });
 }
 
+const isHopeless = (line: string | undefined): boolean => !!read(line)?.own || /is forbidden: User/.test(line ?? '');
+
 /** Its containers run, and it is not Ready. */
 function unready(sick: Patient, status: ApiContainerStatus | undefined, isInit: boolean): Fault {
   const { view, pod, name, home, node } = sick;
@@ -105,8 +108,7 @@ function unready(sick: Patient, status: ApiContainerStatus | undefined, isInit: 
   const probe = view
     .warnings('Pod', pod.metadata)
     .find((event) => event.reason === 'Unhealthy' && view.age(lastSeen(event)) <= running + 1);
-  const line =
-    status && tellingLine(linesOf(view, view.logsOf(pod.metadata, status.name)), healthyReplica(sick, status.name));
+  const line = status && testimony(sick, status, false).telling;
   const since = view.age(conditionIn(pod, 'Ready')?.lastTransitionTime, running);
   const wasReady = !isInit && running - since > 5;
   const delay = Number(spec?.readinessProbe?.initialDelaySeconds ?? 0);
@@ -139,7 +141,9 @@ function unready(sick: Patient, status: ApiContainerStatus | undefined, isInit: 
     ],
     effect: `${name} is not Ready`,
     // With every container ready, only the node's state or a readiness gate holds it back.
-    suspect: status ? !wasReady && running < patience : since < SLOW_START_SECONDS,
+    suspect: status
+      ? !wasReady && running < (isHopeless(line) ? FIRST_TRY_SECONDS : patience)
+      : since < SLOW_START_SECONDS,
   });
 }
 
@@ -214,7 +218,7 @@ function complaining(view: View, pod: ApiPod): Fault | undefined {
     (denied.at(-1)?.time ?? 0) - (denied[0]?.time ?? 0) > 8000 && view.now - (denied.at(-1)?.time ?? 0) < 15_000;
   return podFault(sick, 'COMPONENT_ERRORS', {
     summary: (where) => `${sick.name} runs on ${where}, but reports errors${saying(line)}`,
-    confidence: denied.length > 0 ? 'medium' : 'low',
+    confidence: read(line) ? 'medium' : 'low',
     evidence: [quote('log', line)],
     fix: read(line)?.fix ?? `Correct what its log reports. Its settings are in ${sick.home}.`,
     breaks: denied.length > 0 && uptime > 20 ? roles : roles.map((role) => `hint/${role}` as const),
@@ -225,7 +229,7 @@ function complaining(view: View, pod: ApiPod): Fault | undefined {
   });
 }
 
-function* judge(view: View, pod: ApiPod, cache: ObstacleCache): Iterable<Fault | undefined> {
+function* judge(view: View, pod: ApiPod): Iterable<Fault | undefined> {
   const { metadata, spec, status = {} } = pod;
   const { containerStatuses = [], initContainerStatuses = [] } = status;
   if (status.phase === 'Succeeded' && !metadata.deletionTimestamp) return;
@@ -238,7 +242,7 @@ function* judge(view: View, pod: ApiPod, cache: ObstacleCache): Iterable<Fault |
   if (isMirror(metadata) && isJudgedOnItsMachine(view, sick.node, sick.name)) return;
   if (metadata.deletionTimestamp) return yield terminating(sick);
   if (status.phase === 'Failed') return yield ended(sick);
-  if (!spec.nodeName) return yield schedulingFault(sick, cache);
+  if (!spec.nodeName) return yield schedulingFault(sick);
   for (const container of [...initContainerStatuses, ...containerStatuses]) {
     const fault = containerFault(sick, container, initContainerStatuses.includes(container));
     if (fault) return yield fault;
@@ -253,6 +257,5 @@ function* judge(view: View, pod: ApiPod, cache: ObstacleCache): Iterable<Fault |
 }
 
 export function* pods(view: View): Iterable<Fault> {
-  const cache: ObstacleCache = new Map();
-  for (const pod of view.pods) for (const fault of judge(view, pod, cache)) if (fault) yield fault;
+  for (const pod of view.pods) for (const fault of judge(view, pod)) if (fault) yield fault;
 }

@@ -2,7 +2,7 @@ import type { Taint } from '../../kube/objects.ts';
 import type { ApiNode } from '../snapshot.ts';
 import { API, type Fault, type Part, quote } from './fault.ts';
 import { type Patient, podFault } from './pod-fault.ts';
-import { conditionIn, idOf, selects, type View } from './view.ts';
+import { conditionIn, selects, type View } from './view.ts';
 import { few, pairs, saying, unique } from './words.ts';
 
 interface Obstacles {
@@ -10,9 +10,6 @@ interface Obstacles {
   readonly parts: readonly Part[];
   readonly candidates: number;
 }
-
-/** The replicas of one owner meet the same obstacles, so nodes are gone through once for each owner. */
-export type ObstacleCache = Map<string, Obstacles>;
 
 /** Taints that follow from a node's state, which is the fault of that node. */
 const OF_STATE = /^node\.(kubernetes\.io\/|cloudprovider\.kubernetes\.io\/|cilium\.io\/)/;
@@ -72,18 +69,14 @@ function reasonsIn(message: string): string {
   return (telling.length > 0 ? telling : reasons).join(', ');
 }
 
-export function schedulingFault(sick: Patient, cache: ObstacleCache): Fault | undefined {
-  const { view, pod, name, home, owner, age } = sick;
+export function schedulingFault(sick: Patient): Fault | undefined {
+  const { view, pod, name, home, age } = sick;
   const condition = conditionIn(pod, 'PodScheduled');
   if (condition?.reason === 'SchedulingGated') return undefined;
   if (condition?.status !== 'False') return unattended(sick);
   const message = condition.message ?? '';
-  const key =
-    owner.kind === 'Pod'
-      ? JSON.stringify([pod.spec.nodeSelector, pod.spec.tolerations])
-      : `${idOf(owner)} ${pod.metadata.labels?.['pod-template-hash']}`;
-  const obstacles = cache.get(key) ?? obstaclesOf(sick);
-  cache.set(key, obstacles);
+  const asked = JSON.stringify([pod.spec.nodeSelector, pod.spec.tolerations]);
+  const obstacles = view.once(`obstacles ${asked}`, () => obstaclesOf(sick));
 
   const reasons = reasonsIn(message);
   const named = unique([

@@ -69,6 +69,7 @@ export class View {
   readonly #backends = new Map<S.ApiService, S.ApiPod[]>();
   readonly #unserved: Map<string | undefined, S.ApiPod[]>;
   readonly #gaps: ReadonlySet<string>;
+  readonly #known = new Map<string, unknown>();
   readonly #lastRenewal: number;
 
   constructor(snapshot: S.Snapshot) {
@@ -139,6 +140,12 @@ export class View {
 
   heartbeatAge(node: string): number | undefined {
     return this.leaseAge('kube-node-lease', node);
+  }
+
+  /** Works something out once for this snapshot. */
+  once<T>(key: string, make: () => T): T {
+    if (!this.#known.has(key)) this.#known.set(key, make());
+    return this.#known.get(key) as T;
   }
 
   /** Only from a whole list does it follow that something does not exist. */
