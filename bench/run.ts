@@ -1,7 +1,11 @@
 // `npm run bench [-- ROUNDS]`: times the creation of examples/local-ha.yaml against the order of kubeadm's own guide.
+// `npm run bench -- diagnosis` times only the rules of `doctor`, which needs no cluster. A full run does that first.
 import { execFileSync } from 'node:child_process';
 import { BIN } from '../test/bed/cli.ts';
 import { obstacle, runSealed, sweep } from '../test/bed/seal.ts';
+
+execFileSync('npx', ['tsx', 'bench/diagnosis.ts'], { stdio: 'inherit' });
+if (process.argv[2] === 'diagnosis') process.exit(0);
 
 const reason = obstacle();
 if (reason) {
