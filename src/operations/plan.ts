@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { runSteps } from '../engine/run.ts';
+import { type RunOptions, runSteps } from '../engine/run.ts';
 import type { Step, Task } from '../engine/step.ts';
 import { waitUntil } from '../engine/wait.ts';
 import { refuseOnErrors, SlipwayError } from '../model/error.ts';
@@ -38,7 +38,7 @@ export const changesOf = (steps: readonly Step[]): Change[] => steps.flatMap(({ 
 
 /** Runs one piece of work as a step, so that it shows as progress and has a deadline. */
 export async function asStep<T>(
-  context: Context,
+  context: RunOptions,
   step: Omit<Step, 'run'>,
   run: (task: Task) => Promise<T>,
 ): Promise<T> {

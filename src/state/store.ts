@@ -18,6 +18,8 @@ export interface Lock<T> {
   publish(name: string, content: string): Promise<string>;
   /** Where a file that is too large to publish can be kept on this computer, such as a snapshot. */
   pathOf(name: string): string;
+  /** Keeps a support bundle beside the state, drops all but the last few, and says where it is. Names sort by age. */
+  keepBundle(name: string, content: AsyncIterable<Uint8Array>): Promise<string>;
   /** Removes all that is stored for the cluster. */
   remove(): Promise<void>;
   release(): Promise<void>;

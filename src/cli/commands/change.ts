@@ -73,7 +73,7 @@ export async function apply(session: Session, name: string | undefined, options:
     if (saved) session.advice = 'A saved plan serves for one run. To carry on from here, make a new one.';
     else if (!(error instanceof SlipwayError && error.badInput)) {
       const input = options.file === '-' ? ', with the same spec on standard input' : '';
-      session.advice = `To carry on from here, run${input}:\n  ${session.hint(...session.args)}`;
+      session.advice = session.resumption(input);
     }
     throw error;
   }
