@@ -47,15 +47,15 @@ export function addMachineCommands(program: Command, { dispatch, add, yes, timeo
   const machine = add(program, 'machine', 'Reboot, replace or patch machines', 'slipway machine reboot prod --all');
   const define = (action: 'reboot' | 'replace' | 'patch', description: string, ...examples: string[]): Command =>
     add(machine, action, description, `slipway machine ${action} prod prod-general-1`, ...examples)
-      .usage('[options] [NAME] <MACHINE | --all>')
+      .usage('[options] [NAME] <MACHINE... | --all>')
       .argument('[NAME]', 'the cluster; may be left out when there is only one')
-      .argument('[MACHINE]', 'the machine, as status names it')
+      .argument('[MACHINE...]', 'the machines, as status names them; several need NAME')
       .option('--all', 'roll over every machine')
       .addOption(yes())
       .addOption(timeout())
-      .action((first, second, options) =>
+      .action((first, rest, options) =>
         dispatch(async (session) =>
-          (await import('./commands/machine.ts')).machine(session, action, [first, second], options),
+          (await import('./commands/machine.ts')).machine(session, action, [first, rest], options),
         ),
       );
   define('reboot', 'Drain a machine, reboot it and wait until it is back', 'slipway machine reboot prod --all --yes');

@@ -112,7 +112,8 @@ async function evictAll(api: KubeClient, round: Round, signal: AbortSignal): Pro
     pod.metadata.deletionTimestamp || pace?.held.has(pod) ? undefined : evict(api, pod, signal),
   );
   // No kubelet will confirm that these have stopped, and they serve nobody whom a budget could protect.
-  if (dead) return { reasons: [], obstacles: [] };
+  // But a machine that answers may still run pods, so there a refusal stands.
+  if (round.dead || (dead && refusals.every((refusal) => refusal === undefined))) return { reasons: [], obstacles: [] };
 
   const refused = pods.filter((_, index) => refusals[index] !== undefined);
   const paths = refused.map((pod) => `/apis/policy/v1/${namespaceOf(pod)}/poddisruptionbudgets`);

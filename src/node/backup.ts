@@ -2,7 +2,7 @@ import { HOME } from '../host/files.ts';
 import type { Host } from '../host/host.ts';
 import { quote, quoteAll } from '../host/quote.ts';
 import { parseReport, runScript } from '../host/script.ts';
-import { SEALS } from '../host/seal.ts';
+import { seal, SEALS } from '../host/seal.ts';
 import { readAsset } from '../util/assets.ts';
 import { REGISTRIES } from './containerd.ts';
 import { KUBELET_CONFIG, kubeletFiles } from './kubelet.ts';
@@ -48,10 +48,11 @@ export async function changedPaths(host: Host, paths: readonly string[], signal:
   return parseReport(await run(host, 'compare its settings', lines, signal))('changed');
 }
 
-/** Puts the programs and files back, all but `spared`, and starts containerd and the kubelet on them. */
+/** Puts the programs and files back, all but etcd's manifest if that is `spared`, and starts containerd and the kubelet on them. */
 export async function restoreBackup(host: Host, spared: string | undefined, signal: AbortSignal): Promise<void> {
   const lines = `systemctl stop kubelet
 restore ${quote(spared ?? '')}
+${spared ? seal('etcd', [spared]) : ''}
 systemctl daemon-reload
 systemctl reset-failed containerd kubelet || true
 systemctl restart containerd

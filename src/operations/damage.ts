@@ -19,7 +19,8 @@ export function damageOf(
     const known = facts.get(machine.name);
     if (!known || machine.joining) return undefined;
     const lacksData = record.etcd.formed && isEtcdMember(record, machine) && !known.hasEtcdData;
-    const isReset = machine.proven && known.stamps.prepared === undefined && !known.interrupted;
+    const isBare = known.stamps.prepared === undefined || (machine.role === 'worker' && !known.hasKubeletCredentials);
+    const isReset = machine.proven && isBare && !known.interrupted;
     return lacksData || isReset ? 'emptied' : undefined;
   };
 }

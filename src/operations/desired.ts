@@ -10,7 +10,7 @@ import { attachFiles } from '../spec/attachments.ts';
 import { groupsOf, providerName, rolloutOf } from '../spec/groups.ts';
 import { defaultCluster, type LoadedSpec, versionFinding } from '../spec/load.ts';
 import type { Cluster } from '../spec/schema.ts';
-import type { ClusterRecord } from '../state/record.ts';
+import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import type { Context } from './context.ts';
 import { refusedEdits } from './edits.ts';
@@ -35,6 +35,8 @@ export interface Request {
   readonly abandonUnreachable?: boolean;
   /** Upgrade although clients have asked for an API that the new version lacks. */
   readonly allowRemovedApis?: boolean;
+  /** Replacements that an earlier `machine replace` left unfinished stay on record. */
+  readonly keepsReplacements?: boolean;
   /** Do exactly this, or nothing. */
   readonly savedPlan?: SavedPlan;
 }
@@ -120,6 +122,11 @@ export async function desiredRecord(
       attachments,
       targetVersion: version === current.version ? undefined : version,
     };
+    const isSpared = ({ condemned, leaving }: MachineRecord): boolean =>
+      condemned !== undefined && !leaving?.final && !request.keepsReplacements;
+    record.machines = stored.machines.map((machine) =>
+      isSpared(machine) ? { ...machine, condemned: undefined } : machine,
+    );
     record.machines = reviseRoster(record, stored.cluster);
     return { record, findings: warnings, changes: policyChanges(stored.cluster, cluster) };
   }

@@ -19,7 +19,7 @@ test.each([
     'most machines gone, and the user has named one',
     (world) => {
       destroy('c-cp-3', 'c-w-1', 'c-w-2')(world);
-      world.record.machines.at(-1).condemned = true;
+      world.record.machines.at(-1).condemned = 'named';
     },
     [],
   ],
@@ -60,6 +60,23 @@ test('a command that repairs nothing refuses a cluster that has lost a machine',
   expect(codesOf(world.hazards({ repairs: false }))).toEqual(['MACHINE_MISSING']);
 });
 
+test('a machine that runs and does not answer is not destroyed undrained, unless the user has named it', async () => {
+  const world = await World.created({ workers: [{ name: 'w', count: 2 }] });
+  await world.edit({ workers: [{ name: 'w', count: 1 }] });
+  const seen = { ...world.observe(), problems: [{ subject: { name: 'c-w-2' }, message: 'No answer.' }] };
+  seen.facts.delete('c-w-2');
+  const judge = () => codesOf(hazards(world.record, seen, { isStored: true, repairs: true }));
+  expect(judge()).toEqual(['HOST_UNREACHABLE_UNCONFIRMED']);
+  world.record.machines.at(-1).condemned = 'named';
+  expect(judge()).toEqual([]);
+});
+
+test('only apply finishes a change that was cut short', async () => {
+  const world = await World.created({});
+  world.machines.get('c-cp-1').interrupted = true;
+  expect([world.hazards(), codesOf(world.hazards({ repairs: false }))]).toEqual([[], ['CHANGE_UNFINISHED']]);
+});
+
 test('a host that does not answer is not replaced, and is given up only with its own flag', async () => {
   const specOf = (...hosts: string[]) => ({
     provider: { ssh: {} },
@@ -88,7 +105,8 @@ test.each([
   ['restart', 1, 0, true, true],
   ['restart', 3, 0, false, false],
   ['mend', 3, 1, true, false],
-  ['mend', 3, 1, false, true],
+  ['mend', 3, 1, false, false],
+  ['mend', 3, 0, false, true],
   ['remove', 3, 2, false, true],
   ['remove', 3, 1, true, false],
   ['remove', 2, 1, true, true],

@@ -75,7 +75,7 @@ function ofLosses(record: ClusterRecord, damaged: (machine: MachineRecord) => un
   const settled = record.machines.filter(isSettled);
   const dead = settled.filter((machine) => isStaying(machine) && damaged(machine));
   // A user who asks for a dead machine to be replaced has looked at the fault.
-  if (settled.some((machine) => machine.condemned && damaged(machine))) return undefined;
+  if (settled.some((machine) => machine.condemned === 'named' && damaged(machine))) return undefined;
   if (!isEstablished(record) || dead.length < 2 || dead.length <= settled.length * MOST_DEAD) return undefined;
   return refusal(
     'TOO_MANY_DEAD',
@@ -86,7 +86,13 @@ function ofLosses(record: ClusterRecord, damaged: (machine: MachineRecord) => un
 }
 
 function ofLeaver(machine: MachineRecord, why: string, { abandonUnreachable, repairs }: Intent): Finding | undefined {
-  if (machine.host === undefined || !repairs) return undefined;
+  if (!repairs) return undefined;
+  if (machine.host === undefined) {
+    if (abandonUnreachable || machine.condemned === 'named' || machine.leaving?.final) return undefined;
+    const message = `${machine.name} is to be removed, and does not answer, so it cannot be drained: ${why}`;
+    const fix = 'Repeat the command once it answers, or add --abandon-unreachable to destroy it as it is.';
+    return refusal('HOST_UNREACHABLE_UNCONFIRMED', machineSubject(machine.name), message, fix);
+  }
   const subject = machineSubject(machine.name);
   const message = `${machine.name} (${machine.host}) is to leave the cluster, and cannot be reset: ${why}`;
   if (!abandonUnreachable) {
@@ -150,6 +156,15 @@ export function hazards(record: ClusterRecord, seen: Observation, intent: Intent
       return why === undefined || seen.facts.has(machine.name) ? undefined : ofLeaver(machine, why, intent);
     }
     if (problem) return problem;
+    if (!intent.repairs && seen.facts.get(machine.name)?.interrupted) {
+      const fix = `Run \`slipway apply ${record.cluster.metadata.name}\` to finish it.`;
+      return refusal(
+        'CHANGE_UNFINISHED',
+        machineSubject(machine.name),
+        `A change of ${machine.name} was cut short.`,
+        fix,
+      );
+    }
     const foreign = ofOwnership(record, machine, seen);
     if (foreign || !damaged || (losses && damaged !== 'impostor')) return foreign;
     return ofDamage(record, machine, damaged, intent);

@@ -43,7 +43,7 @@ function chosenIn(record: ClusterRecord, { machines, action }: MachineRequest): 
 
 function condemn(record: ClusterRecord, request: MachineRequest): Orders {
   // Repeated after an interruption, `--all` goes on with the machines that it had chosen.
-  const resumes = request.machines === 'all' && record.machines.some(({ condemned }) => condemned);
+  const resumes = request.machines === 'all' && record.machines.some(({ condemned }) => condemned === 'all');
   for (const each of resumes ? [] : chosenIn(record, request)) {
     const alone = !record.machines.some((other) => other !== each && other.role === each.role && isSettled(other));
     if (each.host !== undefined && each.role !== 'worker' && alone) {
@@ -56,7 +56,7 @@ function condemn(record: ClusterRecord, request: MachineRequest): Orders {
         },
       );
     }
-    each.condemned = true;
+    each.condemned = request.machines === 'all' ? 'all' : 'named';
   }
   record.machines = reviseRoster(record);
   return { changes: true };
@@ -69,7 +69,7 @@ export async function machine(context: Context, request: MachineRequest): Promis
   const upkeep: Upkeep = action === 'patch' ? { patch: { command }, reboot } : { reboot: 'always' };
   return carryOut(context, name, {
     operation: `machine ${action}`,
-    request: { name, abandonUnreachable },
+    request: { name, abandonUnreachable, keepsReplacements: action !== 'replace' || request.machines === 'all' },
     order: (record) =>
       action === 'replace'
         ? condemn(record, request)

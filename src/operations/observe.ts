@@ -6,8 +6,9 @@ import { isPending, listServingRequests, requesterOf } from '../kubeadm/serving-
 import { findingOf, messageOf } from '../model/error.ts';
 import { type Finding, machineSubject } from '../model/finding.ts';
 import type { Inventory } from '../providers/provider.ts';
+import type { MachineRecord } from '../state/record.ts';
 import { mapLimit } from '../util/concurrency.ts';
-import { controlPlanesOf } from './roster.ts';
+import { controlPlanesOf, isEtcdMember } from './roster.ts';
 import type { Session } from './session.ts';
 
 const API_DEADLINE_MS = 5000;
@@ -34,6 +35,8 @@ export interface Observation {
   readonly inventory: Inventory;
   readonly facts: ReadonlyMap<string, HostFacts>;
   readonly api?: ApiObservation;
+  /** Machines that are to leave, and whose member of etcd does not serve. */
+  readonly ailing?: ReadonlySet<string>;
   readonly problems: readonly Finding[];
 }
 
@@ -65,13 +68,27 @@ export async function observeApi(session: Session, outer: AbortSignal): Promise<
   }
 }
 
+async function ailingLeavers(
+  session: Session,
+  running: readonly MachineRecord[],
+  outer: AbortSignal,
+): Promise<Set<string>> {
+  const signal = AbortSignal.any([outer, AbortSignal.timeout(API_DEADLINE_MS)]);
+  const members = running.filter((machine) => machine.leaving && isEtcdMember(session.record, machine));
+  const reads = await Promise.allSettled(
+    members.map(async (machine) => (await session.clients.etcd(machine)).read(signal)),
+  );
+  return new Set(members.filter((_, index) => reads[index]?.status === 'rejected').map(({ name }) => name));
+}
+
 export async function observe(session: Session, signal: AbortSignal): Promise<Observation> {
   const inventory = await session.observe(signal);
   const facts = new Map<string, HostFacts>();
   const problems: Finding[] = [];
   const running = session.record.machines.filter((machine) => session.outage(machine) === undefined);
-  const [api] = await Promise.all([
+  const [api, ailing] = await Promise.all([
     observeApi(session, signal),
+    ailingLeavers(session, running, signal),
     mapLimit(running, HOSTS_AT_ONCE, async (machine) => {
       try {
         facts.set(
@@ -85,5 +102,5 @@ export async function observe(session: Session, signal: AbortSignal): Promise<Ob
       }
     }),
   ]);
-  return { inventory, facts, problems, ...(typeof api !== 'string' && { api }) };
+  return { inventory, facts, ailing, problems, ...(typeof api !== 'string' && { api }) };
 }

@@ -123,13 +123,13 @@ async function planAgain(session: Session, basis: Basis, task: Task): Promise<St
     });
   }
   const changes = changesOf(steps);
+  if (basis.request?.savedPlan && changes.length > 0) {
+    throw new SlipwayError('The saved plan has been carried out as far as it could show, and there is more to do.', {
+      code: 'PLAN_STALE',
+      fix: 'Run `slipway plan --out FILE` again, review it, and apply that file.',
+    });
+  }
   if (changes.some(({ disruption }) => disruption !== 'none')) {
-    if (basis.request?.savedPlan) {
-      throw new SlipwayError('The saved plan has been carried out, and there is more to do than it could show.', {
-        code: 'PLAN_STALE',
-        fix: 'Run `slipway plan --out FILE` again, review it, and apply that file.',
-      });
-    }
     for (const finding of findings) context.emit({ type: 'finding', finding });
     if (basis.request) await requireConsent(session, changes);
     laterChanges.push(...changes);

@@ -56,12 +56,14 @@ export function reviseRoster(record: ClusterRecord, previous: Cluster = record.c
   const groups = groupsOf(record.cluster.spec);
   const chosen = groups.flatMap(({ group }) => group.hosts?.flatMap(({ name }) => name ?? []) ?? []);
   const names = new Set(machines.map(({ name }) => name));
-  // A host that is to come back, in another group or after a reset, is added once it has gone.
-  const hosts = new Set(machines.map(({ host }) => host));
   const ordinals = new Set(machines.map(({ ordinal }) => ordinal));
   let ordinal = 0;
 
   const wantedBy = ({ name, size, group }: NamedGroup): (HostEntry | undefined)[] => {
+    // A host that is to come back, in another group or after a reset, is added once it has gone.
+    const hosts = new Set(
+      machines.filter((machine) => machine.group === name || machine.leaving).map(({ host }) => host),
+    );
     if (group.hosts) return group.hosts.filter((host) => !hosts.has(host.address) && !names.has(host.name ?? ''));
     const staying = machines.filter((machine) => machine.group === name && isStaying(machine));
     return Array.from({ length: Math.max(size - staying.length, 0) }, () => undefined);
@@ -90,8 +92,3 @@ export function reviseRoster(record: ClusterRecord, previous: Cluster = record.c
   }
   return machines;
 }
-
-/** Whether a host of the spec has to wait for this machine to give up its address or its name. */
-export const isInTheWay = ({ cluster }: ClusterRecord, { name, host, leaving }: MachineRecord): boolean =>
-  leaving !== undefined &&
-  groupsOf(cluster.spec).some(({ group }) => group.hosts?.some((each) => each.address === host || each.name === name));

@@ -39,11 +39,15 @@ export const isEtcdMember = ({ cluster }: ClusterRecord, { role }: MachineRecord
 export const etcdMembersOf = (record: ClusterRecord): MachineRecord[] =>
   record.machines.filter((machine) => isEtcdMember(record, machine));
 
+/** Whether a host of the spec has to wait for this machine to give up its address or its name. */
+export const isInTheWay = ({ cluster }: ClusterRecord, { name, host, leaving }: MachineRecord): boolean =>
+  leaving !== undefined &&
+  groupsOf(cluster.spec).some(({ group }) => group.hosts?.some((each) => each.address === host || each.name === name));
+
 /** The machines of etcd that the API servers are given. Those that leave count until all their successors are in. */
-export function externalEtcdOf({ machines }: ClusterRecord): MachineRecord[] {
-  const all = machines.filter(({ role }) => role === 'etcd');
-  // A host that is only to be reset will be its own successor.
-  const awaited = all.some((machine) => (isStaying(machine) ? machine.joining : machine.condemned && machine.host));
+export function externalEtcdOf(record: ClusterRecord): MachineRecord[] {
+  const all = record.machines.filter(({ role }) => role === 'etcd');
+  const awaited = all.some((machine) => (isStaying(machine) ? machine.joining : isInTheWay(record, machine)));
   return all.filter(awaited ? isSettled : isStaying);
 }
 

@@ -15,7 +15,9 @@ export const contentFingerprint = (value: unknown, attachments: Readonly<Record<
     ),
   );
 
-const namesOf = (machines: readonly MachineRecord[]): string[] => machines.map(({ name }) => name).toSorted();
+/** A host may keep its name at another address. A machine that is made has its address only once it exists. */
+const namesOf = (machines: readonly MachineRecord[]): string[] =>
+  machines.map(({ name, host }) => host ?? name).toSorted();
 
 /** NO_PROXY follows the control planes and etcd, but a new worker is no reason to touch the other machines. */
 function proxySettings({ cluster, machines }: ClusterRecord): unknown {

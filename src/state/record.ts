@@ -24,8 +24,8 @@ const machine = z.object({
   shape: z.string().optional(),
   /** It is being added to a running cluster, and does not serve yet. */
   joining: z.boolean().optional(),
-  /** The user has asked for it to be replaced. */
-  condemned: z.boolean().optional(),
+  /** The user has asked for it to be replaced, by its name or along with all the others. */
+  condemned: z.enum(['named', 'all']).optional(),
   /** It is to be removed. Until that is `final`, an edit of the spec can take it back. */
   leaving: z.object({ reason: z.string(), final: z.boolean().optional() }).optional(),
   /** How to reach a host whose entry has left the spec. */

@@ -12,14 +12,14 @@ interface Options {
   readonly timeout?: number;
 }
 
-type Words = readonly [first: string | undefined, second: string | undefined];
+type Words = readonly [first: string | undefined, rest: readonly string[]];
 
 /** A single word is the cluster with --all, and the machine without. */
-function targetOf([first, second]: Words, all: boolean): { name?: string; machines: string[] | 'all' } {
-  if (all && second !== undefined) throw usageError('Both a machine and --all were given.', 'Keep one of them.');
+function targetOf([first, rest]: Words, all: boolean): { name?: string; machines: string[] | 'all' } {
+  if (all && rest.length > 0) throw usageError('Both a machine and --all were given.', 'Keep one of them.');
   if (all) return { name: first, machines: 'all' };
   if (first === undefined) throw usageError('No machine was named.', 'Name one as status shows it, or add --all.');
-  return second === undefined ? { machines: [first] } : { name: first, machines: [second] };
+  return rest.length === 0 ? { machines: [first] } : { name: first, machines: [...rest] };
 }
 
 export async function machine(

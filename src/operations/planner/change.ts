@@ -1,15 +1,15 @@
 import type { Step } from '../../engine/step.ts';
 import { clusterSubject } from '../../model/finding.ts';
+import type { Change } from '../../model/results.ts';
 import type { MachineRecord } from '../../state/record.ts';
-import { isInTheWay } from '../revise.ts';
-import { controlPlanesOf, isSettled, isStaying } from '../roster.ts';
+import { controlPlanesOf, isInTheWay, isSettled, isStaying } from '../roster.ts';
 import { describeHop, hopsOf } from '../versions.ts';
 import { afterSteps, infrastructureSteps, lookAgainStep, machineSteps, type Planning, releaseStep } from './common.ts';
 import { missingCoreSteps, nodeSteps, wakeSteps } from './mend.ts';
 import { Passes } from './passes.ts';
 import { gapOf, limitOf, rollStep, upkeepStep } from './rolls.ts';
 import { arrivalSteps, conditionOf, retireStep } from './turnover.ts';
-import { inStages, inTurn, MINUTE, type Upkeep } from './work.ts';
+import { change, inStages, inTurn, MINUTE, type Upkeep } from './work.ts';
 
 /** What a command lets the planner do to a running cluster, beyond starting what is stopped. */
 export interface Orders {
@@ -27,12 +27,18 @@ export function planChange(planning: Planning, orders: Orders): Step[] {
   const { changes } = orders;
   // A machine that is only in the way is not worth starting, and may be unable to.
   const stopped = record.machines.filter(
-    (machine) => stateOf(machine) === 'stopped' && machine.identity !== undefined && !(changes && machine.condemned),
+    (machine) =>
+      stateOf(machine) === 'stopped' && machine.identity !== undefined && !(changes && machine.condemned === 'named'),
   );
-  const settled = record.machines.filter((machine) => isSettled(machine) && conditionOf(planning, machine) === 'live');
+  const settled = record.machines.filter(
+    (machine) =>
+      isSettled(machine) &&
+      conditionOf(planning, machine) === 'live' &&
+      !(changes && isFailingLeaver(planning, machine)),
+  );
   const isBroken = (machine: MachineRecord): boolean => {
     const facts = seen.facts.get(machine.name);
-    return isStaying(machine) && facts !== undefined && (facts.interrupted || (changes && facts.drift.length > 0));
+    return isStaying(machine) && facts !== undefined && changes && (facts.interrupted || facts.drift.length > 0);
   };
   const sound = settled.filter((machine) => !isBroken(machine));
   const waking = [
@@ -49,14 +55,11 @@ export function planChange(planning: Planning, orders: Orders): Step[] {
       waking,
       revivals(planning, broken),
       changes ? firstControlPlanes(planning) : [],
-      [lookAgainStep(planning)],
+      [{ ...lookAgainStep(planning), change: changes ? pendingChange(planning) : undefined }],
     ]);
   }
   const mending = [...missingCoreSteps(planning), ...sound.flatMap((machine) => nodeSteps(planning, machine, changes))];
-  if (!changes) {
-    const interrupted = revivals(planning, settled.filter(isBroken));
-    return inStages([waking, interrupted, mending, ...upkeepStages(planning, orders)]);
-  }
+  if (!changes) return inStages([waking, mending, ...upkeepStages(planning, orders)]);
 
   // A dead member goes before a new one comes, which would raise the quorum while one is down.
   const dead = new Set(record.machines.filter((machine) => !isStaying(machine) && !settled.includes(machine)));
@@ -70,7 +73,7 @@ export function planChange(planning: Planning, orders: Orders): Step[] {
   if (!leaver) passes.plan();
   else if (!inTheWay.some((machine) => dead.has(machine))) passes.makeWayBy(leaver);
   const last = leaver
-    ? [lookAgainStep(planning)]
+    ? [{ ...lookAgainStep(planning), change: pendingChange(planning, leaver) }]
     : settled
         .filter(isStaying)
         .flatMap((machine) => [
@@ -81,6 +84,43 @@ export function planChange(planning: Planning, orders: Orders): Step[] {
         ]);
   const removals = [...dead].map((machine) => retireStep(planning, machine));
   return inStages([releaseSteps(planning, passes.stages.flat()), waking, removals, mending, ...passes.stages, last]);
+}
+
+/** Such a machine is not worth waking, and etcd takes no new member while one of its own is down. So it goes first. */
+function isFailingLeaver({ record, seen }: Planning, machine: MachineRecord): boolean {
+  if (isStaying(machine) || !seen.api) return false;
+  const facts = seen.facts.get(machine.name);
+  const fails = seen.ailing?.has(machine.name) || !facts?.kubeletActive || !facts.containerdActive;
+  const hasPeer = (other: MachineRecord): boolean =>
+    other !== machine && other.role === machine.role && isSettled(other);
+  return fails && (machine.role === 'worker' || record.machines.some(hasPeer));
+}
+
+/** What is known to wait for a later round, so that the plan lists it and consent covers it. */
+function pendingChange({ record, seen }: Planning, going?: MachineRecord): Change | undefined {
+  const isDue = (machine: MachineRecord): boolean => {
+    const facts = isSettled(machine) && isStaying(machine) ? seen.facts.get(machine.name) : undefined;
+    return Boolean(
+      facts && !facts.interrupted && gapOf(record, machine, { ...facts, version: machine.version ?? record.version }),
+    );
+  };
+  const listed = (verb: string, machines: readonly MachineRecord[]): string[] =>
+    machines.length > 0 ? [`${verb} ${machines.map(({ name }) => name).join(', ')}`] : [];
+  const parts = [
+    ...(record.targetVersion || record.upgrade ? [`upgrade to ${record.targetVersion ?? record.version}`] : []),
+    ...listed('update', record.machines.filter(isDue)),
+    ...listed(
+      'remove',
+      record.machines.filter((machine) => !isStaying(machine) && machine !== going),
+    ),
+  ];
+  if (parts.length === 0) return undefined;
+  return change(
+    'update',
+    clusterSubject(record.cluster.metadata.name),
+    `after another look, ${parts.join('; ')}`,
+    'drain',
+  );
 }
 
 /** Everything is fetched before anything is changed. */

@@ -8,7 +8,7 @@ import { describeHop, type Hop, hopsOf } from '../versions.ts';
 import { initializeStep, type Planning } from './common.ts';
 import { canDrain, gapOf, type Held, heldAfter, rollStep } from './rolls.ts';
 import { arrivalSteps, entrySteps, makeSteps, retireStep, type Turnover, workerTurnoverSteps } from './turnover.ts';
-import { change, inTurn, machineStep, MINUTE, UPLOADING } from './work.ts';
+import { after, change, inTurn, machineStep, MINUTE, UPLOADING } from './work.ts';
 
 const hasRole =
   (...roles: Role[]) =>
@@ -63,6 +63,8 @@ export class Passes {
   /** Adds the workers and removes one machine, and leaves all else for a later look. */
   makeWayBy(leaver: MachineRecord): void {
     this.stages.push(this.#extra.filter(hasRole('worker')).flatMap((machine) => this.#arrive(machine)));
+    // The API servers learn of the last one's successor before they lose the next.
+    if (leaver.role === 'etcd') this.stages.push(inTurn(this.#rolls('control-plane', new Set())));
     this.stages.push([this.#depart(leaver)]);
   }
 
@@ -168,12 +170,17 @@ export class Passes {
       const gap = held && gapOf(view, machine, held);
       return gap ? [{ machine, ...gap }] : [];
     });
+    // The first of a group goes alone, so that a bad change reaches only that one.
+    const firsts = new Map<string, Step>();
     return due
       .toSorted((a, b) => Number(b.roll.mending) - Number(a.roll.mending))
       .map(({ machine, roll, reason }) => {
         this.#held.set(machine.name, heldAfter(view, machine));
         const drain = roll.kubelet && canDrain(view, machine);
-        return rollStep({ view, work: this.#planning.work }, this.#recorded(machine), { ...roll, drain }, reason);
+        const step = rollStep({ view, work: this.#planning.work }, this.#recorded(machine), { ...roll, drain }, reason);
+        const first = firsts.get(machine.group);
+        firsts.set(machine.group, first ?? step);
+        return after(first ? [first] : [], step);
       });
   }
 

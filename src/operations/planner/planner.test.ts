@@ -186,10 +186,10 @@ test('hosts that are replaced are reset and come back one at a time', async () =
   const spec = { provider: { ssh: {} }, endpoint: { host: '192.0.2.100' }, controlPlane: hosts(1), etcd: hosts(11) };
   const world = await World.created(spec);
   const before = new Set(world.machines.values());
-  for (const machine of world.record.machines) machine.condemned = true;
+  for (const machine of world.record.machines) machine.condemned = 'all';
   world.record.machines = reviseRoster(world.record);
   world.watch = () => expect(world.machines.size).toBeGreaterThanOrEqual(5);
-  await world.apply();
+  await world.apply(undefined, { keepsReplacements: true });
   expect([...world.machines.values()].filter((machine) => !before.has(machine))).toHaveLength(6);
   expect(world.plan()).toEqual([]);
 });
@@ -206,6 +206,38 @@ test('a leaving host that another cluster has taken over is neither drained nor 
   const retire = vi.fn();
   await planSteps(world.record, world.observe(), { ...world.work(), retire }, { changes: true })[0]!.run({} as any);
   expect(retire.mock.calls).toMatchObject([[{ name: 'c-w-2' }, {}, 'idle']]);
+});
+
+test("the API servers follow etcd's hosts when those keep their names at new addresses", async () => {
+  const specOf = (from: number) => ({
+    provider: { ssh: {} },
+    controlPlane: { hosts: ['192.0.2.1'] },
+    etcd: { hosts: ['a', 'b', 'c'].map((name, index) => ({ name, address: `192.0.2.${from + index}` })) },
+  });
+  const world = await World.created(specOf(10));
+  await world.apply(specOf(20));
+  expect(world.machines.get('c-cp-1').store).toEqual(['192.0.2.20', '192.0.2.21', '192.0.2.22']);
+});
+
+test('a broken control plane goes before its successor comes, unwoken, and a plain apply spares it', async () => {
+  const world = await World.created(HA);
+  world.record.machines[1].condemned = 'named';
+  world.record.machines = reviseRoster(world.record);
+  const firstSteps = (seen) => idsOf(planSteps(world.record, seen, world.work(), { changes: true })).slice(1, 3);
+  expect(firstSteps(world.observe())).toEqual(['machine/c-cp-4', 'prepare/c-cp-4']);
+  expect(firstSteps({ ...world.observe(), ailing: new Set(['c-cp-2']) })).toEqual(['retire/c-cp-2', 'machine/c-cp-4']);
+  const seen = world.observe();
+  seen.facts.get('c-cp-2').kubeletActive = false;
+  expect(firstSteps(seen)).toEqual(['retire/c-cp-2', 'machine/c-cp-4']);
+  await world.apply();
+  expect([...world.members]).toEqual(['c-cp-1', 'c-cp-2', 'c-cp-3']);
+});
+
+test('a plan that has to look again lists what waits for that', async () => {
+  const world = await World.created(HA, '1.33.4');
+  await world.edit({ ...HA, workers: [{ name: 'w' }], kubernetes: { version: '1.34' } });
+  const [step] = planSteps(world.record, { ...world.observe(), api: undefined }, world.work(), { changes: true });
+  expect(step?.change).toMatchObject({ disruption: 'drain', reason: expect.stringMatching(/1\.34\.3; remove c-w-2/) });
 });
 
 test('while the API is silent, nothing is taken to be missing from it', async () => {

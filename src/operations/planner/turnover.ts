@@ -74,7 +74,7 @@ export function retireStep(planning: Planning, machine: MachineRecord): Step {
   const drains = condition === 'live' && machine.role !== 'etcd';
   return machineStep('retire', 'removing the machine', machine, (it, task) => work.retire(it, task, condition), {
     change: change('remove', machineSubject(machine.name), reason, drains ? 'drain' : 'restart'),
-    ...((drains || machine.role !== 'worker') && { limit: limitOf(record, machine) }),
+    ...((planning.stateOf(machine) || machine.role !== 'worker') && { limit: limitOf(record, machine) }),
     timeoutMs: patienceFor(record, machine),
   });
 }

@@ -11,7 +11,7 @@ import { someVoter } from './quorum.ts';
 /** Gets a release for each architecture that the machines have. */
 export async function fetchHop(session: Session, hop: Hop, task: Task): Promise<void> {
   for (const machine of session.record.machines) {
-    if (!machine.condemned && session.outage(machine) === undefined) await session.releaseFor(machine, task, hop);
+    if (!machine.leaving && session.outage(machine) === undefined) await session.releaseFor(machine, task, hop);
   }
 }
 

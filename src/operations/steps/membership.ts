@@ -151,7 +151,7 @@ export async function retire(
   await requireSpare(session, machine, 'remove', task);
   if (!machine.leaving?.final) {
     await whileOut(session, machine, { drain: false }, task, async () => {
-      if (isNode) await drainNode(session, machine, task, !live || machine.joining);
+      if (isNode) await drainNode(session, machine, task, !live);
       await requireSpare(session, machine, 'remove', task);
       await session.update(() => Object.assign(machine.leaving ?? {}, { final: true }));
     });

@@ -59,7 +59,7 @@ export function canSpare(
 ): boolean {
   if (absence === 'remove') return others > (voters - 1) / 2;
   // The only member has no quorum to keep, and the plan has called that an outage.
-  return voters === 1 || others > voters / 2 || (absence === 'mend' && !healthy);
+  return voters === 1 || others > voters / 2 || (absence === 'mend' && !healthy && others === 0);
 }
 
 async function etcdObjection(

@@ -108,7 +108,8 @@ class Rolling {
     const manifestOf = (name: string): string => `${MANIFESTS}/${name}.yaml`;
     const paths = await changedPaths(session.host(machine), [...all.map(manifestOf), KEEPALIVED_CONFIG], task.signal);
     const changed = [
-      ...all.filter((name) => paths.includes(manifestOf(name))),
+      // Another kubelet may take an unchanged manifest for a new pod, and start it beside the old one.
+      ...all.filter((name) => this.#what.kubelet || paths.includes(manifestOf(name))),
       ...(paths.includes(KEEPALIVED_CONFIG) ? ['keepalived'] : []),
       // It may have read files that have been put back now.
       ...(this.#what.mending ? ['kube-apiserver'] : []),
@@ -143,7 +144,7 @@ class Rolling {
         ...problem,
         code: 'ROLLBACK_FAILED',
         evidence: [...evidence, { source: 'the way back', text: messageOf(error) }],
-        fix: `No further machine was touched. ${fix}`,
+        fix: `No further machine was begun. ${fix}`,
       });
     }
     await session.update(() => Object.assign(record, withoutHop(record)));
@@ -154,7 +155,7 @@ class Rolling {
       ...problem,
       code: 'ROLLED_BACK',
       evidence,
-      fix: `No further machine was touched. Mend the cause${record.upgrade ? '' : ' or undo the edit'}, then repeat the command.`,
+      fix: `No further machine was begun. Mend the cause${record.upgrade ? '' : ' or undo the edit'}, then repeat the command.`,
     });
   }
 }
