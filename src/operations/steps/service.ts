@@ -89,7 +89,7 @@ export async function quiesce(
   if (names.includes('etcd')) await moveLeadership(session, machine, task);
   const elected = ELECTED.filter((name) => names.includes(name));
   const leases = await leadersOn(api, hostname, elected, briefly(signal)).catch(() => []);
-  if (names.length > 0) task.progress(`stopping ${names.join(', ')}`);
+  if (names.length > 0 && !machine.joining) task.progress(`stopping ${names.join(', ')}`);
   await stopComponents(session.host(machine), session.record.cluster.spec, names, signal);
   if (controlPlanesOf(session.record).length === 1) return leases;
   await releaseLeases(session, leases, task);
