@@ -17,8 +17,14 @@ const isReady = async (bed: Bed, machine: string) =>
   (await bed.on(machine, 'curl -s -m 3 --cacert /etc/kubernetes/pki/ca.crt https://127.0.0.1:6443/readyz || true')) ===
   'ok';
 
+/** A kubelet that restarts forgets its back-off, which is most of the wait. */
 const allServe = (bed: Bed) =>
-  Promise.all(PLANES.map((plane) => until(`the API server on ${plane}`, () => isReady(bed, plane), 120_000)));
+  Promise.all(
+    PLANES.map(async (plane) => {
+      if (!(await isReady(bed, plane))) await bed.on(plane, 'systemctl restart kubelet');
+      await until(`the API server on ${plane}`, () => isReady(bed, plane), 120_000);
+    }),
+  );
 
 export const CONTROL_PLANE_FAULTS: Fault[] = [
   {
@@ -99,6 +105,9 @@ export const CONTROL_PLANE_FAULTS: Fault[] = [
       });
       await editKubelet(bed, 'general-1', `sed -i '/^ExecStart=./s/$/ --cloud-provider=external/' $file`);
       await bed.shows(/uninitialized/, 'node', node, '-o', 'jsonpath={.spec.taints}');
+      await bed.create([await bed.app()]);
+      // A new Node is given a moment to be initialised.
+      await bed.shows(/ Pending .* (1\d|[2-9]\d)s/, 'pods');
     },
   },
   {
