@@ -30,11 +30,11 @@ export function healthyLines(view: View, node: string, component: string): Line[
 export function dependencies(node: string, component: string): Part[] {
   const own: Part[] = [`port/${node}/${component}`, `certificates/${node}`];
   if (component === 'etcd') return [...own, `disk/${node}`];
-  if (component === 'kube-apiserver') return [...own, `etcd/${node}`, `component/${node}/etcd`, 'etcd'];
+  if (component === 'kube-apiserver') return [`etcd/${node}`, `component/${node}/etcd`, ...own, 'etcd'];
   return [
-    ...own,
     `apiserver/${node}`,
     `component/${node}/kube-apiserver`,
+    ...own,
     'etcd',
     ...(CONTROL_PLANE.includes(component) ? [] : API.slice(0, 1)),
   ];

@@ -41,7 +41,7 @@ function quorum(view: View, states: readonly EtcdState[]): Fault {
     summary: `etcd has lost its quorum: ${state}${down.length > 0 ? `, and it is down on ${few(down.map(({ machine }) => machine))}` : ''}.`,
     confidence: survivor ? 'high' : 'medium',
     evidence: [
-      ...down.map((member) => quote(`${member.machine}: etcd`, `${member.machine}: ${why(member)}`)),
+      ...down.map((member) => quote(`${member.machine}: etcd`, why(member))),
       survivor && quote(`${survivor.machine}: etcd`, 'it has no leader'),
       survivor && quote('log', lastMatch(logOf(view, survivor.machine, 60), /election|no leader|pre-candidate/i)),
     ],

@@ -68,9 +68,12 @@ function describeEffects(view: View, roots: readonly Fault[], children: Readonly
     }
   }
   const effects = groupBy([...chains.keys()].slice(roots.length), ({ effect }) => effect);
+  const home = nodesOf(roots).join();
   const phrase = (effect: string): string => {
     const nodes = nodesOf(effects.get(effect)?.filter(({ subject }) => /^(Machine|Node)$/.test(subject.kind)) ?? []);
-    return clip(nodes.length === 0 || isEverywhere(view, nodes) ? effect : `${effect} on ${few(nodes)}`);
+    return clip(
+      nodes.length === 0 || nodes.join() === home || isEverywhere(view, nodes) ? effect : `${effect} on ${few(nodes)}`,
+    );
   };
   const others = [...effects]
     .filter(([effect, faults]) => !longest.includes(effect) && faults.some(({ suspect }) => !suspect))
@@ -87,7 +90,8 @@ function describeEffects(view: View, roots: readonly Fault[], children: Readonly
 function tidy(evidence: readonly (Evidence | undefined)[]): Evidence[] {
   const seen = new Map<string, Evidence>();
   for (const item of evidence) {
-    if (item && !seen.has(item.text)) seen.set(item.text, { source: clip(item.source), text: clip(item.text) });
+    if (item && !seen.has(item.source + item.text))
+      seen.set(item.source + item.text, { source: clip(item.source), text: clip(item.text) });
   }
   return [...seen.values()].slice(0, MOST_EVIDENCE);
 }

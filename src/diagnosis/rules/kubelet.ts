@@ -13,9 +13,10 @@ const REPORT_FAILED =
 export const wayToApi = (node: string): Part[] => [
   `reports/${node}`,
   `uplink/${node}`,
+  `apiserver/${node}`,
+  `component/${node}/kube-apiserver`,
   `certificates/${node}`,
   ...API,
-  `component/${node}/kube-apiserver`,
   `filter/${node}`,
 ];
 
@@ -87,7 +88,7 @@ function judge(view: View, machine: Inspected): Fault | undefined {
       suspect: view.changing && !view.nodes.has(name),
     });
   }
-  const report = machine.role === 'etcd' ? undefined : failedReport(view, machine);
+  const report = machine.role === 'etcd' || view.ranProbe(name) ? undefined : failedReport(view, machine);
   if (report) {
     return onMachine(name, 'KUBELET_CANNOT_REACH_API', {
       summary: (where) =>

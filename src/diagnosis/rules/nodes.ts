@@ -24,7 +24,8 @@ function readiness(view: View, node: ApiNode): Fault | undefined {
   const heartbeat = view.heartbeatAge(name) ?? 0;
   const breaks = [`node/${name}`, `room/${name}`] as const;
   // A node whose clock is behind writes old times into a lease that it does renew.
-  const silent = heartbeat > SILENT_SECONDS && !(heartbeat > 120 && isReady(node) && !view.hostOf(name));
+  const silent =
+    heartbeat > SILENT_SECONDS && !view.ranProbe(name) && !(heartbeat > 120 && isReady(node) && !view.hostOf(name));
   if (ready?.status === 'Unknown' || silent) {
     return onNode(name, 'KUBELET_SILENT', {
       summary: (where) =>
@@ -118,7 +119,10 @@ function* cloudProvider(view: View): Iterable<Fault> {
       breaks: [`room/${metadata.name}`],
       needs: controllers.slice(0, 3).map((pod) => `pod/${pod.metadata.namespace}/${pod.metadata.name}` as const),
       effect: 'the cloud controller has not initialised the node',
-      suspect: view.age(metadata.creationTimestamp) < (controller ? NEW_NODE_SECONDS : 10),
+      // A controller may be about to be installed, or may run outside a foreign cluster.
+      suspect:
+        (!!controller || view.changing || view.snapshot.origin !== 'slipway') &&
+        view.age(metadata.creationTimestamp) < (controller ? NEW_NODE_SECONDS : 10),
     });
   }
 }

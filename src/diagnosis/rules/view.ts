@@ -138,6 +138,11 @@ export class View {
     return Number.isNaN(renewed) ? undefined : (Math.min(this.#lastRenewal, this.now || Infinity) - renewed) / 1000;
   }
 
+  /** Its kubelet has just taken a pod from the API, started it and reported so. */
+  ranProbe(node: string): boolean {
+    return this.checks.get(`exec/${node}`)?.status === 'passed';
+  }
+
   heartbeatAge(node: string): number | undefined {
     return this.leaseAge('kube-node-lease', node);
   }
