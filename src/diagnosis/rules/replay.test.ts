@@ -9,7 +9,7 @@ import { diagnose } from './index.ts';
 const healthy = savedNames().filter((name) => name.startsWith('healthy'));
 
 describe('snapshots of real nodes', () => {
-  test.each(savedNames().filter((name) => name in EXPECTED))('%s', (fault) => {
+  test.each(Object.keys(EXPECTED))('%s', (fault) => {
     const { healthy: well, causes, unchecked } = diagnose(saved(fault));
     expect(mismatch(fault, causes[0])).toBeUndefined();
     expect(causes.slice(1).map(({ summary }) => summary)).toEqual([]);
