@@ -137,7 +137,7 @@ export class Session {
 
   /** As they were when first asked for in this operation. */
   facts(machine: MachineRecord, signal: AbortSignal): Promise<HostFacts> {
-    return this.#facts.get(machine.name, () => gatherFacts(this.host(machine), signal));
+    return this.#facts.get(machine.name, async () => gatherFacts(this.host(machine), signal));
   }
 
   forgetFacts(): void {
