@@ -17,7 +17,9 @@ files() {
   [ $# = 0 ] || key=$key awk 'FNR <= 400 { print ENVIRON["key"] ":" FILENAME "=" substr($0, 1, 1600) }' "$@"
 }
 # A proxy's address may hold a password.
-no_logins() { sed -E 's#(=|://)[^/@= ]*@#\1#'; }
+no_logins() { sed -E 's#^([^=]*=)([a-zA-Z0-9]+://)?.*@#\1\2#'; }
+# So may any header that the runtime sends to a registry.
+no_headers() { awk '/^[ \t]*\[/ { skip = /\.headers?\]/ } !skip && !/headers?(\.[^=]*)? *=/'; }
 
 system() {
   say hostname "$(uname -n)"
@@ -111,9 +113,11 @@ cri() {
 runtime() {
   has containerd || return
   if config=$(timeout 3 containerd config dump 2>&1); then
-    printf '%s\n' "$config" | grep -vE '^ *(password|auth|identitytoken|[Aa]uthorization) =' | each containerd
+    printf '%s\n' "$config" | grep -vE '^ *(password|auth|identitytoken) =' | no_headers | each containerd
   else say containerdError "$(printf '%s' "$config" | tail -n 3 | tr '\n' ' ')"; fi
-  files registry /etc/containerd/certs.d/*/hosts.toml | grep -vi authorization
+  for path in /etc/containerd/certs.d/*/hosts.toml; do
+    [ ! -f "$path" ] || { say registry "$path" && no_headers <"$path" | each "registry:$path"; }
+  done
   ! has curl || cri Status
   [ -S /run/containerd/containerd.sock ] || return
   plugins=$(timeout 2 ctr plugins list) || return

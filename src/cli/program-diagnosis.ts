@@ -16,7 +16,10 @@ export function addDiagnosisCommands(program: Command, dispatch: Dispatch): void
     .addArgument(name())
     .option('--kubeconfig <FILE>', "examine the cluster in this kubeconfig, which need not be one of Slipway's")
     .option('--context <CONTEXT>', 'the context to use from --kubeconfig')
-    .option('--probe', 'with --kubeconfig: also start probe pods; without this, the cluster is only read')
+    .option(
+      '--probe',
+      'with --kubeconfig: also make probe pods and a temporary webhook configuration; without this, it only reads',
+    )
     .option('--probe-image <IMAGE>', 'the image of the probe pods')
     .option(
       '--from <FILE>',
@@ -36,7 +39,10 @@ export function addDiagnosisCommands(program: Command, dispatch: Dispatch): void
     .addArgument(name())
     .option('--kubeconfig <FILE>', "collect from the cluster in this kubeconfig, which need not be one of Slipway's")
     .option('--context <CONTEXT>', 'the context to use from --kubeconfig')
-    .option('--probe', 'with --kubeconfig: also start probe pods; without this, the cluster is only read')
+    .option(
+      '--probe',
+      'with --kubeconfig: also make probe pods and a temporary webhook configuration; without this, it only reads',
+    )
     .option('--probe-image <IMAGE>', 'the image of the probe pods')
     .option('--out <FILE>', 'the archive to write, which must not exist; by default support-bundle-TIME.tar.gz')
     .addOption(timeout())

@@ -6,7 +6,7 @@ import type { Context } from './context.ts';
 import { examine, type Source } from './examine.ts';
 import { inspecting } from './lookup.ts';
 import { asStep } from './plan.ts';
-import { redactedDiagnosis } from './redaction.ts';
+import { redactedDiagnosis, unreadWarning } from './redaction.ts';
 
 export interface DoctorRequest {
   readonly name?: string;
@@ -35,5 +35,11 @@ export function withSnapshot<T>(
 
 /** Names the root causes of whatever is wrong. A broken cluster is a result, not an error. */
 export function doctor(context: Context, request: DoctorRequest = {}): Promise<Diagnosis> {
-  return withSnapshot(context, request, (snapshot, source, { signal }) => redactedDiagnosis(snapshot, source, signal));
+  return withSnapshot(context, request, async (snapshot, source, { signal }) => {
+    const { diagnosis, unread } = await redactedDiagnosis(snapshot, source, signal);
+    if (unread.length > 0 && diagnosis.causes.length > 0) {
+      context.emit({ type: 'finding', finding: unreadWarning(clusterSubject(snapshot.cluster?.name ?? ''), unread) });
+    }
+    return diagnosis;
+  });
 }

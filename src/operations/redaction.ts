@@ -8,6 +8,7 @@ import { KubeClient } from '../kube/client.ts';
 import { connectionFromKubeconfig } from '../kube/foreign.ts';
 import type { Diagnosis } from '../model/cause.ts';
 import { messageOf } from '../model/error.ts';
+import type { Finding, Subject } from '../model/finding.ts';
 import type { SecretRef } from '../spec/schema.ts';
 import type { Source } from './examine.ts';
 import { readSecret } from './secrets.ts';
@@ -44,6 +45,22 @@ async function kubeconfigSecrets(file: string): Promise<string[]> {
   return [...credentialsIn(text), ...containerValues(config), ...inFiles];
 }
 
+/** The endpoint may be down, or lead to a server that is. */
+function readyServer({ record, clients }: Session, snapshot: Snapshot | undefined): Promise<KubeClient> {
+  const name = snapshot?.apiServers?.find(({ ready }) => ready)?.machine;
+  const machine = record.machines.find((each) => each.name === name);
+  return machine ? clients.apiServer(machine) : clients.endpoint();
+}
+
+export const unreadWarning = (subject: Subject, unread: readonly string[]): Finding => ({
+  code: 'SECRETS_UNREAD',
+  severity: 'warning',
+  subject,
+  message: "Some of the cluster's secrets could not be read, so the logs may still quote them.",
+  evidence: unread.map((text) => ({ source: 'API', text })),
+  fix: 'Look through the lines from logs before you share them.',
+});
+
 /** Never throws: what cannot be read is listed. Given the snapshot, it does not wait for an API that is known to be down. */
 export async function secretsOf(source: Source, outer: AbortSignal, snapshot?: Snapshot): Promise<KnownSecrets> {
   const signal = AbortSignal.any([outer, AbortSignal.timeout(DEADLINE_MS)]);
@@ -53,7 +70,7 @@ export async function secretsOf(source: Source, outer: AbortSignal, snapshot?: S
     own.push(await ('session' in source ? recordSecrets(source.session) : kubeconfigSecrets(source.kubeconfig)));
     if (snapshot && !Object.values(snapshot.api ?? {}).some(Boolean)) throw new Error('the API does not answer');
     let api: KubeClient;
-    if ('session' in source) api = await source.session.clients.endpoint();
+    if ('session' in source) api = await readyServer(source.session, snapshot);
     else {
       const connection = await connectionFromKubeconfig(source.kubeconfig, source.kubeContext);
       const headers = Object.values((await connection.authorize?.()) ?? {});
@@ -92,7 +109,12 @@ export function redact(
 }
 
 /** A diagnosis that is fit to be shown. Secrets are read only if it has something to say. */
-export async function redactedDiagnosis(snapshot: Snapshot, source: Source, signal: AbortSignal): Promise<Diagnosis> {
+export async function redactedDiagnosis(
+  snapshot: Snapshot,
+  source: Source,
+  signal: AbortSignal,
+): Promise<{ diagnosis: Diagnosis; unread: readonly string[] }> {
   const original = diagnose(snapshot);
-  return original.healthy ? original : redact(snapshot, await secretsOf(source, signal, snapshot), original).diagnosis;
+  if (original.healthy) return { diagnosis: original, unread: [] };
+  return redact(snapshot, await secretsOf(source, signal, snapshot), original);
 }

@@ -62,7 +62,7 @@ async function causesOf(session: Session): Promise<Finding[]> {
   const { signal } = context;
   const examination = { depth: 'passive', changing: record.phase === 'creating' } as const;
   const snapshot = await examine({ session }, examination, { signal, progress: () => undefined });
-  const { causes } = await redactedDiagnosis(snapshot, { session }, signal);
+  const { causes } = (await redactedDiagnosis(snapshot, { session }, signal)).diagnosis;
   return causes.map(({ code, subject, summary, fix, evidence }) => ({
     code,
     severity: 'error',

@@ -4,14 +4,13 @@ import { bundleBytes, bundleName } from '../diagnosis/bundle/write.ts';
 import type { Snapshot } from '../diagnosis/snapshot.ts';
 import type { Diagnosis } from '../model/cause.ts';
 import { codeOf, messageOf } from '../model/error.ts';
-import type { Finding } from '../model/finding.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import type { Lock } from '../state/store.ts';
 import { fileError } from '../util/text.ts';
 import type { Context } from './context.ts';
 import { type DoctorRequest, withSnapshot } from './doctor.ts';
 import { examine } from './examine.ts';
-import { redact, secretsOf } from './redaction.ts';
+import { redact, secretsOf, unreadWarning } from './redaction.ts';
 import type { Session } from './session.ts';
 
 /** How long a failed operation may put off its error. */
@@ -29,15 +28,6 @@ export interface SavedBundle {
   readonly bytes: number;
   readonly diagnosis: Diagnosis;
 }
-
-const unreadWarning = (path: string, unread: readonly string[]): Finding => ({
-  code: 'SECRETS_UNREAD',
-  severity: 'warning',
-  subject: { kind: 'File', name: path },
-  message: "Some of the cluster's secrets could not be read, so the logs may still quote them.",
-  evidence: unread.map((text) => ({ source: 'API', text })),
-  fix: 'Look through the logs before you share the bundle.',
-});
 
 const unwritable =
   (file: string) =>
@@ -61,7 +51,8 @@ export async function supportBundle(context: Context, request: BundleRequest): P
       return redact(snapshot, await secretsOf(source, signal, snapshot));
     });
     await writeFile(file, bundleBytes(name, contents), { signal: context.signal }).catch(unwritable(path));
-    if (contents.unread.length > 0) context.emit({ type: 'finding', finding: unreadWarning(path, contents.unread) });
+    if (contents.unread.length > 0)
+      context.emit({ type: 'finding', finding: unreadWarning({ kind: 'File', name: path }, contents.unread) });
     return { path, bytes: (await file.stat()).size, diagnosis: contents.diagnosis };
   } catch (error) {
     await rm(path, { force: true });
@@ -93,7 +84,7 @@ export async function leaveBundle(
     const path = await lock.keepBundle(`${name}.tar.gz`, bundleBytes(name, contents));
     // A cluster that never came up has no Secret to miss.
     if (contents.unread.length > 0 && session.record.initialized) {
-      context.emit({ type: 'finding', finding: unreadWarning(path, contents.unread) });
+      context.emit({ type: 'finding', finding: unreadWarning({ kind: 'File', name: path }, contents.unread) });
     }
     context.emit({ type: 'bundle-saved', path });
     return path;

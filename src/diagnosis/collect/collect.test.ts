@@ -124,9 +124,16 @@ test('only a pod that may need explaining keeps its environment', () => {
 
 test('logs are read of a few sick pods of each workload, system pods first', () => {
   const many = Array.from({ length: 500 }, (_, index) => pod(`web-${index}`, false));
-  const pods = [...many, pod('fine-1', true), pod('dns-1', false, 'kube-system'), pod('proxy-1', true, 'kube-system')];
+  const ended = { ...pod('job-1', false), status: { ...pod('job-1', false).status, phase: 'Failed' } };
+  const pods = [
+    ended,
+    ...many,
+    pod('fine-1', true),
+    pod('dns-1', false, 'kube-system'),
+    pod('proxy-1', true, 'kube-system'),
+  ];
   const names = (onMachine) => wantedLogs({ pods }, new Set(onMachine), 0).map((log) => log.pod);
-  expect(names(['n'])).toEqual(['dns-1', 'web-0', 'web-1', 'web-2']);
+  expect(names(['n'])).toEqual(['dns-1', 'web-0', 'web-1', 'web-2', 'job-1']);
   expect(names([])).toContain('proxy-1');
 });
 

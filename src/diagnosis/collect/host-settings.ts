@@ -1,18 +1,8 @@
-import { parseDocument } from 'yaml';
 import type { Report } from '../../checks/probes/prober.ts';
+import { yamlOf } from '../lenient-yaml.ts';
 import type { HostState, MachineState } from '../snapshot.ts';
 
 type Table = Record<string, string>;
-
-/** Nothing for a file that is not YAML, which its reader will have complained of. */
-function yamlOf(text: string): unknown {
-  const document = parseDocument(text, { logLevel: 'silent' });
-  try {
-    return document.errors.length > 0 ? undefined : document.toJS();
-  } catch {
-    return undefined;
-  }
-}
 
 function flatten(value: unknown, prefix: string): [string, string][] {
   if (value === undefined || value === null) return [];

@@ -1,6 +1,5 @@
 import type { Task } from '../../engine/step.ts';
 import { prove, type ProofTarget } from '../../kube/proof/index.ts';
-import type { Check } from '../../model/results.ts';
 import { diagnose } from '../rules/index.ts';
 import type { Probe, Snapshot } from '../snapshot.ts';
 import { Hops } from './hops.ts';
@@ -53,10 +52,12 @@ async function withProof(target: Target, servers: ProofTarget, first: Snapshot, 
   await Promise.allSettled([proving, probing]);
   clearTimeout(timer);
   const [proof, probed] = await Promise.all([proving, probing]);
-  const checks: readonly Check[] = proof.checks;
-  if (proof.ok || explained) return { ...probed, checks };
   // What went wrong for the probes is in the logs only now.
-  return { ...(await read(target, signal)), probes: probed.probes, checks };
+  const last = proof.ok || explained ? probed : await read(target, signal);
+  const left = proof.warnings
+    .filter(({ code }) => code === 'PROBES_LEFT')
+    .map(({ message, fix }) => ({ what: 'clean-up', reason: `${message} ${fix}` }));
+  return { ...last, probes: probed.probes, checks: proof.checks, gaps: [...(last.gaps ?? []), ...left] };
 }
 
 /** Fills a snapshot. Every part has a deadline, and what cannot be had becomes a gap; only an abort throws. */

@@ -15,6 +15,8 @@ export type WantedLog = Omit<ContainerLog, 'text'>;
 const hasRun = ({ state, lastState }: ApiContainerStatus): boolean =>
   Boolean(state?.running ?? state?.terminated ?? lastState?.terminated);
 
+const born = ({ metadata }: ApiPod): string => metadata.creationTimestamp ?? '';
+
 const groupOf = ({ metadata: { namespace, name, ownerReferences: [owner] = [] } }: ApiPod): string =>
   `${namespace}/${owner && owner.kind !== 'Node' ? owner.name : name}`;
 
@@ -33,6 +35,8 @@ export function wantedLogs(api: ApiObjects, readOnMachine: ReadonlySet<string>, 
   const rankOf = (pod: ApiPod): number | undefined => {
     const { metadata, spec, status } = pod;
     if (status?.phase === 'Succeeded' || metadata.deletionTimestamp) return undefined;
+    // Failed Jobs keep their pods for weeks, and must not crowd out what fails now.
+    if (status?.phase === 'Failed') return 5;
     const system = metadata.namespace === 'kube-system';
     if (!isPodReady(pod) || statusesOf(pod).some(restarted)) return system || spec.hostNetwork ? 0 : 1;
     if (called.has(`${metadata.namespace}/${metadata.name}`)) return 2;
@@ -46,7 +50,7 @@ export function wantedLogs(api: ApiObjects, readOnMachine: ReadonlySet<string>, 
   });
   const taken = new Map<string, number>();
   return ranked
-    .sort((a, b) => a.rank - b.rank)
+    .sort((a, b) => a.rank - b.rank || born(b.pod).localeCompare(born(a.pod)))
     .flatMap(({ pod }): WantedLog[] => {
       const { name, namespace = '' } = pod.metadata;
       const group = groupOf(pod);
@@ -57,8 +61,7 @@ export function wantedLogs(api: ApiObjects, readOnMachine: ReadonlySet<string>, 
         // While a container waits to run again, its last run is served as both.
         return restarted(status) && !status.state?.waiting ? [log, { ...log, previous: true }] : [log];
       });
-    })
-    .slice(0, MOST_LOGS);
+    });
 }
 
 export async function collectLogs(
@@ -67,6 +70,13 @@ export async function collectLogs(
   signal: AbortSignal,
 ): Promise<{ logs: ContainerLog[]; gaps: Gap[] }> {
   const gaps: Gap[] = [];
+  if (wanted.length > MOST_LOGS) {
+    gaps.push({
+      what: 'logs',
+      reason: `only the ${MOST_LOGS} most telling of ${wanted.length} were read`,
+      minor: true,
+    });
+  }
   const read = async (log: WantedLog): Promise<ContainerLog[]> => {
     const { namespace, pod, container, previous = false } = log;
     const query = {
@@ -85,5 +95,5 @@ export async function collectLogs(
     gaps.push(gap);
     return gap.kind === 'forbidden' ? [] : [{ ...log, text: '', error: error.message }];
   };
-  return { logs: (await Promise.all(wanted.map(read))).flat(), gaps };
+  return { logs: (await Promise.all(wanted.slice(0, MOST_LOGS).map(read))).flat(), gaps };
 }

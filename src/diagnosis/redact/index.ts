@@ -1,8 +1,9 @@
+import { yamlOf } from '../lenient-yaml.ts';
 import type { Snapshot } from '../snapshot.ts';
 import { ValueMatcher } from './matcher.ts';
 import { hidePatterns, MASK } from './patterns.ts';
 import { isPlaceholder, looksRandom, namesSecret } from './shape.ts';
-import { containerValues, decoded, isCertificate, isCredential } from './values.ts';
+import { containerValues, credentialsIn, decoded, isCertificate, isCredential } from './values.ts';
 
 /** Fields that name things or states. Rules join on them, and whoever can see the cluster can see them. */
 const NAMES = new Set(
@@ -27,6 +28,14 @@ function collectNames(node: unknown, names: Set<string>): Set<string> {
   return names;
 }
 
+/** The secrets in the machines' static pods and CNI settings, which the API cannot tell of while it is down. */
+function machineValues({ machines = [] }: Snapshot): string[] {
+  return machines.flatMap(({ host }) => [
+    ...containerValues(Object.values(host?.manifests ?? {}).map(yamlOf)),
+    ...(host?.cniConfigs ?? []).flatMap(({ text = '' }) => [...credentialsIn(text)]),
+  ]);
+}
+
 /** Hides secrets in what was seen of one cluster. */
 export class Redactor {
   readonly #all: ValueMatcher;
@@ -37,7 +46,9 @@ export class Redactor {
   constructor(snapshot: Snapshot, known: Iterable<string> = []) {
     // A Secret that holds "kube-system" must not wipe that word from the evidence.
     const names = collectNames(snapshot, new Set());
-    const values = [...new Set([...known, ...containerValues(snapshot.api)])].filter((value) => !names.has(value));
+    const values = [...new Set([...known, ...containerValues(snapshot.api), ...machineValues(snapshot)])].filter(
+      (value) => !names.has(value),
+    );
     this.#all = new ValueMatcher(values);
     this.#random = new ValueMatcher(values.filter(looksRandom));
   }

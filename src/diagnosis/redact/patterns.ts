@@ -21,6 +21,7 @@ const ASSIGNMENT = new RegExp(
   'gi',
 );
 const FLAG = /(--(?:[a-z]{1,20}-){0,3}(?:password|passphrase|token|certificate-key) +)([^\s"'-][^\s"']*)/g;
+const LOGIN_FLAG = /((?:^|\s)(?:-[uU]|--(?:proxy-)?user)[ =]['"]?[^\s:'"]{1,256}:)(?!\d{1,5}\b)[^\s'"]+/g;
 
 function hideAssigned(whole: string, lead: string, word: string, sign: string, value: string, after: string): string {
   const quote = /^(?:\\"|"|')/.exec(value)?.[0] ?? '';
@@ -46,6 +47,7 @@ export function hidePatterns(text: string): string {
     .replace(HEADER, `$1${MASK}`)
     .replace(BEARER, (whole, lead: string, token: string) => (looksRandom(token) ? lead + MASK : whole))
     .replace(URL_PASSWORD, `$1${MASK}@`)
+    .replace(LOGIN_FLAG, `$1${MASK}`)
     .replace(ASSIGNMENT, (whole, lead: string, word: string, sign: string, value: string, at: number, all: string) =>
       hideAssigned(whole, lead, word, sign, value, all.slice(at + whole.length, at + whole.length + 2)),
     )

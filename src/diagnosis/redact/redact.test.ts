@@ -167,3 +167,21 @@ describe('patterns', () => {
     (unit) => expect(hidePatterns(`${unit.repeat(2 ** 20 / unit.length)}\n\n. end`)).toMatch(/\. end$/),
   );
 });
+
+describe('secrets outside variables', () => {
+  const secret = drawn(MIXED, 20, 1);
+  const manifest = `spec:\n  containers:\n  - env:\n    - name: AWS_SECRET_ACCESS_KEY\n      value: ${secret}`;
+  test.each([
+    ['a static pod, with the API down', { machines: [{ name: 'a', host: { manifests: { 'a.yaml': manifest } } }] }],
+    [
+      'a CNI file',
+      { machines: [{ name: 'a', host: { cniConfigs: [{ file: 'a', text: `{"etcd_key": "${secret}"}` }] } }] },
+    ],
+    ['a login in a journal', { machines: [{ name: 'a', host: { journals: { a: `curl -u bob:${secret} x` } } }] }],
+    ['a long option', withEnv({}, secret, ['--requirepass', secret])],
+    ['a short option', withEnv({}, secret, ['-a', secret, 'ping'])],
+    ['a joined option', withEnv({}, secret, ['sh', '-c', `mysql -p${secret} shop`])],
+  ])('one in %s is hidden', (_where, snapshot) => {
+    expect(JSON.stringify(redactSnapshot(snapshot))).not.toContain(secret);
+  });
+});

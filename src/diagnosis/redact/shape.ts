@@ -85,7 +85,7 @@ export const pemLines = (text: string): string[] =>
   text.includes('-----BEGIN ') ? (text.match(/^[A-Za-z\d+/]{64}$/gm) ?? []) : [];
 
 const SECRET_WORD =
-  /pass(?:word|wd|phrase)|(?:^|_)(?:pass|pwd?|pin|psk|salt|auth|key|keys|dsn|cookie)(?:_|$)|secret|token|credential|authorization|(?:api|access|private)key/;
+  /pass(?:word|wd|phrase)|(?:require|master|store|key)pass$|(?:^|_)(?:pass|pwd?|pin|psk|salt|auth|key|keys|dsn|cookie)(?:_|$)|secret|token|credential|authorization|(?:api|access|private)key/;
 const POINTER =
   /_(?:files?|path|dir|name|namespace|ref|url|uri|endpoint|host|port|type|mode|method|ttl|enabled|length|size|timeout)$/;
 

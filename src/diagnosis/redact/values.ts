@@ -99,6 +99,15 @@ export function configValues(data: Readonly<Record<string, string>> | null | und
 
 const isText = (value: unknown): value is string => typeof value === 'string';
 
+/** A random word that stands alone on a command line or clings to a short option, as in `-a WORD` and `-pWORD`. */
+const bareSecrets = (words: readonly string[]): string[] =>
+  words
+    .flatMap((word) => word.split(/[\s"']+/))
+    .map((word) => word.replace(/^-[a-z](?=\S{8})/, ''))
+    .filter(
+      (word) => word.length >= 8 && !/^[-$/]|[;|<>(){}[\]]/.test(word) && !COMPOSITE.test(word) && looksRandom(word),
+    );
+
 /** The secrets in the variables and command lines of all containers, wherever in `object` they are. */
 export function containerValues(object: unknown): Set<string> {
   const found = new Set<string>();
@@ -116,7 +125,7 @@ export function containerValues(object: unknown): Set<string> {
     if (command ?? args) {
       const words = [command, args].flat().filter(isText);
       const line = words.join('\n').replace(/^(--[\w-]+)\n(?!-)/gm, '$1=');
-      once(line, () => credentialsIn(line));
+      once(line, () => [...credentialsIn(line), ...bareSecrets(words)]);
     }
     for (const child of Object.values(node)) visit(child);
   };

@@ -4,6 +4,7 @@ import { causeBehind } from './explain.ts';
 const snapshot = {
   machines: [
     { name: 'cp-1', role: 'control-plane' },
+    { name: 'cp-2', role: 'control-plane' },
     { name: 'w-1', role: 'worker' },
     { name: 'w-10', role: 'worker' },
   ],
@@ -22,5 +23,13 @@ test.each([
   ["somebody else's workload", web, addon, 'Deployment shop/website: 0 of 1 ready', false],
 ])('a cause in %s', (_what, subject, waiting, said, holdsUp) => {
   const cause = { code: 'X', subject, summary: `${subject.name} is broken.`, effects: [] };
-  expect(causeBehind({ snapshot, causes: [cause] }, waiting, said)).toBe(holdsUp ? cause : undefined);
+  expect(causeBehind({ snapshot, causes: [cause] }, waiting, said).cause).toBe(holdsUp ? cause : undefined);
+});
+
+test('one broken control plane blocks a wait only where none can be spared', () => {
+  const causes = [{ code: 'X', subject: machine('cp-1'), summary: 'It is broken.', effects: [] }];
+  const blocks = (more) => causeBehind({ snapshot: { ...snapshot, ...more }, causes }, addon, '').blocking;
+  expect(blocks({})).toBe(false);
+  expect(blocks({ cluster: { phase: 'creating' } })).toBe(true);
+  expect(blocks({ machines: snapshot.machines.slice(0, 1) })).toBe(true);
 });

@@ -14,8 +14,8 @@ import { leaveBundle } from '../support-bundle.ts';
 const LOOK_MS = 30_000;
 /** Steps that stall together share one look. */
 const FRESH_MS = 8000;
-/** Kinds that any wait depends on. */
-const VITAL = /^(Cluster|Endpoint|EtcdMember|APIService|\w+WebhookConfiguration)$/;
+/** Kinds that any wait may depend on. */
+const SHARED = /^(EtcdMember|APIService|\w+WebhookConfiguration)$/;
 
 /** The steps that put a machine right. */
 const MENDING = /^(again-\d+\/)?(release|infrastructure|machine|prepare|images|configure|start)(\/|$)/;
@@ -30,25 +30,39 @@ const look = (source: Source, depth: Examination['depth'], outer?: AbortSignal):
     LOOK_MS,
     async (signal) => {
       const snapshot = await examine(source, { depth, changing: true }, { signal, progress: () => undefined });
-      return { snapshot, causes: (await redactedDiagnosis(snapshot, source, signal)).causes };
+      return { snapshot, causes: (await redactedDiagnosis(snapshot, source, signal)).diagnosis.causes };
     },
     outer,
   );
 
 /**
  * The first cause that can hold up this wait: one that is about its subject or something that it names, or about a
- * part that the whole cluster needs. A broken application or worker elsewhere is not its concern.
+ * part that the whole cluster needs. A broken application or worker elsewhere is not its concern. It is `blocking` if
+ * the wait cannot succeed beside it, as it can beside one broken control plane of three.
  */
-export function causeBehind({ snapshot, causes }: Look, waiting: Subject, said: string): Cause | undefined {
+export function causeBehind(
+  { snapshot, causes }: Look,
+  waiting: Subject,
+  said: string,
+): { cause?: Cause; blocking: boolean } {
   const words = new Set([waiting.name, ...said.split(/[^\w.-]+/).map((word) => word.replace(/\.$/, ''))]);
-  const servers = new Set(snapshot.machines?.flatMap(({ name, role }) => (role === 'worker' ? [] : name)));
-  const named = ({ subject, summary, effects }: Cause): boolean =>
-    words.has(subject.name) ||
-    (waiting.kind === 'Machine' && summary.split(/[^\w-]+/).includes(waiting.name)) ||
-    effects.some((effect) => words.has(/^(\S+) cannot start/.exec(effect)?.[1] ?? '\n'));
-  const vital = ({ subject: { kind, name, namespace } }: Cause): boolean =>
-    VITAL.test(kind) || namespace === 'kube-system' || (namespace === undefined && servers.has(name));
-  return causes.find((cause) => named(cause) || vital(cause));
+  const servers = snapshot.machines?.filter(({ role }) => role !== 'worker') ?? [];
+  const onServer = ({ subject }: Cause): boolean =>
+    subject.namespace === undefined && servers.some(({ name }) => name === subject.name);
+  const allNeeded = servers.length === 1 || snapshot.cluster?.phase === 'creating';
+  const blocks = (cause: Cause): boolean =>
+    words.has(cause.subject.name) ||
+    (waiting.kind === 'Machine' && cause.summary.split(/[^\w-]+/).includes(waiting.name)) ||
+    cause.effects.some(
+      (effect) => effect === 'no pod network' || words.has(/^(\S+) cannot start/.exec(effect)?.[1] ?? '\n'),
+    ) ||
+    /^(Cluster|Endpoint)$/.test(cause.subject.kind) ||
+    (allNeeded && onServer(cause));
+  const cause = causes.find(
+    (each) =>
+      blocks(each) || onServer(each) || SHARED.test(each.subject.kind) || each.subject.namespace === 'kube-system',
+  );
+  return { cause, blocking: cause !== undefined && blocks(cause) };
 }
 
 const chainOf = ({ summary, effects }: Cause): string =>
@@ -85,8 +99,9 @@ export function explained(source: Source, context: RunOptions): RunOptions {
     signal = own;
     // Whatever keeps the diagnosis from being made is no verdict on the wait.
     const seen = await latest().catch(() => undefined);
-    const cause = seen && causeBehind(seen, subject, detail);
-    if (!cause?.permanent || !seen?.settled) return cause && `likely cause: ${chainOf(cause)}`;
+    if (!seen) return undefined;
+    const { cause, blocking } = causeBehind(seen, subject, detail);
+    if (!cause?.permanent || !blocking || !seen.settled) return cause && `likely cause: ${chainOf(cause)}`;
     const effects = cause.effects.length > 0 ? [{ source: 'effects', text: cause.effects.join(' -> ') }] : [];
     throw new SlipwayError(cause.summary, { ...cause, evidence: [...cause.evidence, ...effects] });
   };
@@ -99,7 +114,7 @@ const SELF_EXPLANATORY = /^(COMPONENT|KUBELET)_FAILED$/;
 function withCause(error: SlipwayError, seen: Look): SlipwayError {
   const { code, subject, message, evidence = [] } = error.finding;
   if (SELF_EXPLANATORY.test(code) || seen.causes.some((cause) => cause.code === code)) return error;
-  const cause = causeBehind(
+  const { cause } = causeBehind(
     seen,
     subject,
     [message, ...evidence.flatMap(({ source, text }) => [source, text])].join(' '),
