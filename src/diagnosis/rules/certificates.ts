@@ -1,4 +1,4 @@
-import type { CertificateFacts } from '../snapshot.ts';
+import type { CertificateFacts, HostState } from '../snapshot.ts';
 import { type Fault, onMachine, quote } from './fault.ts';
 import { lastMatch, parseLog } from './log-lines.ts';
 import type { Inspected, View } from './view.ts';
@@ -19,6 +19,12 @@ function renewal({ path }: CertificateFacts): string {
   return `Run \`kubeadm certs renew ${name}\` there, then restart the pods that use it.`;
 }
 
+/** Files get left behind, and the kubelet's self-signed serving certificate is verified by nobody. */
+const isInUse = ({ manifests = {} }: HostState, path: string): boolean =>
+  /^served:(?!10250)|-current\.pem$|\/kubelet\.conf$/.test(path) ||
+  path === CA ||
+  Object.values(manifests).some((text) => text.includes(path));
+
 export function* validity(view: View): Iterable<Fault> {
   for (const { name, host } of view.inspected) {
     const expired = (host.certificates ?? []).filter(({ notAfter }) => view.age(notAfter, 0) > 0);
@@ -26,7 +32,9 @@ export function* validity(view: View): Iterable<Fault> {
     for (const list of [expired, early]) {
       // A port that serves a bad file adds nothing to that file.
       const files = list.filter(({ path }) => !path.startsWith('served:'));
-      const named = files.length > 0 ? files : list;
+      const inUse = list.filter(({ path }) => isInUse(host, path));
+      const named =
+        [files.filter((file) => inUse.includes(file)), inUse, files, list].find(({ length }) => length > 0) ?? [];
       const [first] = named;
       if (!first) continue;
       const lines = [host.journals?.kubelet, ...(host.logs ?? []).map(({ text }) => text)].flatMap((text) =>
@@ -36,8 +44,8 @@ export function* validity(view: View): Iterable<Fault> {
         list === expired
           ? `expired ${inSeconds(view.age(first.notAfter))} ago`
           : `is not valid until ${first.notBefore}`;
-      // The kubelet's self-signed serving certificate is verified by nobody, and is never renewed.
-      const harmless = named.every(({ path }) => /kubelet\.crt$|^served:10250$/.test(path));
+      const vital = named.some(({ path }) => isInUse(host, path));
+      const harmless = !vital && !named.some(({ path }) => path.endsWith('/admin.conf'));
       yield onMachine(name, list === expired ? 'CERTIFICATE_EXPIRED' : 'CERTIFICATE_NOT_YET_VALID', {
         summary: (where) => `On ${where}, ${few(named.map(nameOf))} ${state}.`,
         group: named.map(({ path }) => path).join(),
@@ -48,9 +56,9 @@ export function* validity(view: View): Iterable<Fault> {
           quote('log', lastMatch(lines, /expired or is not yet valid/)),
         ],
         fix: renewal(first),
-        breaks: harmless ? [`downlink/${name}`] : [`certificates/${name}`],
+        breaks: !vital ? [`downlink/${name}`] : [`certificates/${name}`],
         suspect: harmless,
-        permanent: list === expired && !harmless,
+        permanent: list === expired && vital,
       });
     }
   }

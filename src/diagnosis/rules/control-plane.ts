@@ -11,8 +11,6 @@ import type { View } from './view.ts';
 import { few, inSeconds, saying } from './words.ts';
 
 const REFUSED = /\b401\b|Unauthorized|provide credentials/;
-/** Leases of the scheduler and the controller manager last 15 s, and are renewed every 2 s. */
-const LEADERLESS_SECONDS = 18;
 
 const trouble = ({ failing, error }: ApiServerState): string | undefined =>
   failing?.length ? few(failing.map((line) => line.replace(/^\[-\]|: reason withheld$/g, ''))) : error;
@@ -131,8 +129,10 @@ function* leaders(view: View): Iterable<Fault> {
     ['kube-controller-manager', 'no controller runs'],
   ] as const) {
     const age = view.leaseAge('kube-system', component);
-    if (age === undefined || age < 6) continue;
-    const holder = view.leases.get(`kube-system/${component}`)?.spec?.holderIdentity?.replace(/_.*/, '') ?? '';
+    const lease = view.leases.get(`kube-system/${component}`)?.spec;
+    const duration = lease?.leaseDurationSeconds ?? 15;
+    if (age === undefined || age < duration * 0.4) continue;
+    const holder = lease?.holderIdentity?.replace(/_.*/, '') ?? '';
     const line = tellingLine(recentLines(view, componentLogs(view, holder, component), 60));
     yield about({ kind: 'Lease', namespace: 'kube-system', name: component }, 'LEADER_MISSING', {
       summary: `No ${component} is at work: its lease was last renewed ${inSeconds(age)} ago${holder && `, by ${holder}`}.`,
@@ -148,7 +148,8 @@ function* leaders(view: View): Iterable<Fault> {
         ...stack(holder, 'host'),
       ],
       effect,
-      suspect: age < LEADERLESS_SECONDS,
+      // Another candidate takes over only once the lease has run out.
+      suspect: age < duration + 3,
     });
   }
 }

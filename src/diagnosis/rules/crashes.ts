@@ -14,6 +14,11 @@ import { few, saying, unique } from './words.ts';
 
 type Ending = NonNullable<ApiContainerState['terminated']>;
 
+interface Setting {
+  readonly name: string;
+  readonly value: string;
+}
+
 const NO_INTERFACE =
   /(unable to|could ?n[o']t|cannot|failed to) (auto-?detect|find|match|determine|detect).{0,60}(interface|iface|device)|no (valid |such |matching |network |host )*interfaces?\b|(interface|iface|link) .{0,40}(not found|does not exist)/i;
 
@@ -38,7 +43,7 @@ export function endingOf({ view, pod }: Patient, status: ApiContainerStatus, isI
 }
 
 /** Variables and `--flag=value` arguments. */
-const settingsOf = (container: ApiContainer | undefined): { name: string; value: string }[] => [
+const settingsOf = (container: ApiContainer | undefined): Setting[] => [
   ...(container?.env ?? []).map(({ name, value = '' }) => ({ name, value })),
   ...[...(container?.command ?? []), ...(container?.args ?? [])].flatMap((word) => {
     const [, name, value = ''] = /^(--?[\w.-]+)(?:=(.*))?$/.exec(word) ?? [];
@@ -63,25 +68,19 @@ function interfaceFault(sick: Patient, container: string, lines: readonly Line[]
     evidence: [quote('log', line), setting && quote(home, `${setting.name}=${setting.value}`)],
     fix: `Set ${setting?.name ?? 'the interface'} on ${home} to an interface that the nodes have, or select it by the node's address.`,
     effect: `${name} crashes`,
-    permanent: isHopeless(sick, container),
+    permanent: setting && isHopeless(sick, container, setting),
   });
 }
 
-/** It has failed thrice with the settings that its owner still asks for. */
-function isHopeless({ view, pod, owner }: Patient, container: string): boolean {
+/** It has failed thrice with a setting and an image that its owner still asks for. */
+function isHopeless({ view, pod, owner }: Patient, container: string, setting: Setting): boolean {
   const template = view.workloads.get(`DaemonSet/${owner.namespace}/${owner.name}`)?.spec?.template?.spec;
   const wanted = template && containerIn({ ...pod, spec: template }, container);
   const statuses = [...(pod.status?.initContainerStatuses ?? []), ...(pod.status?.containerStatuses ?? [])];
-  const own = new Set(settingsOf(containerIn(pod, container)).map(({ name, value }) => `${name}=${value}`));
-  const asked = settingsOf(wanted).filter(({ value }) => value);
-  const fromElsewhere = wanted?.env?.some(
-    ({ name, valueFrom }) => valueFrom && /iface|interface|autodetect/i.test(name),
-  );
   return (
     statuses.some(({ name, restartCount }) => name === container && restartCount >= 2) &&
-    asked.length > 0 &&
-    !fromElsewhere &&
-    asked.every(({ name, value }) => own.has(`${name}=${value}`))
+    wanted?.image === containerIn(pod, container)?.image &&
+    settingsOf(wanted).some(({ name, value }) => name === setting.name && value === setting.value)
   );
 }
 

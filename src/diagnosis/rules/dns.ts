@@ -2,7 +2,7 @@ import { isLoopback } from '../../checks/no-proxy.ts';
 import { isAddress } from '../../util/cidr.ts';
 import { about, CONTROLLERS, type Fault, onMachine, quote } from './fault.ts';
 import { namesPort, ruleOn } from './firewall.ts';
-import { lastMatch } from './log-lines.ts';
+
 import { recentLines } from './logs.ts';
 import { describeProbe } from './paths.ts';
 import type { View } from './view.ts';
@@ -72,10 +72,12 @@ export function* clusterDns(view: View): Iterable<Fault> {
   const pods = view.select('kube-system', { matchLabels: { 'k8s-app': 'kube-dns' } }).slice(0, 5);
   const lines = pods.flatMap(({ metadata }) => recentLines(view, view.logsOf(metadata), 60));
   for (const upstream of upstreams.map((each) => each.replace(/:53$/, '')).filter(isAddress)) {
-    const line = lastMatch(
-      lines.filter(({ message }) => message.includes(`${upstream}:53`)),
-      /timeout|refused|unreachable/,
-    );
+    const errors = lines
+      .map(({ message }) => message)
+      .filter((text) => text.includes(`${upstream}:53`) && /timeout|refused|unreachable/.test(text));
+    const line = errors.at(-1);
+    // A busy server loses a query now and then. HINFO is the one that CoreDNS sends when it starts.
+    const names = new Set(errors.map((text) => /errors: \d+ (\S+)/.exec(text)?.[1]));
     if (!line) continue;
     yield about(COREFILE, 'RESOLVER_DEAD', {
       summary: `CoreDNS forwards to ${upstream}, which does not answer.`,
@@ -83,6 +85,7 @@ export function* clusterDns(view: View): Iterable<Fault> {
       evidence: [quote('log', line)],
       fix: 'Repair that server, or correct the forward line in ConfigMap kube-system/coredns.',
       breaks: ['resolver/*'],
+      suspect: names.size < 5 && !errors.some((text) => text.includes('HINFO')),
     });
   }
 

@@ -96,6 +96,9 @@ function namespaceFault(view: View, { metadata, status }: ApiObject): Fault | un
   });
 }
 
+/** Their finalizers wait for a drain, or for a cloud's load balancer. */
+const DELETION_SECONDS: Readonly<Record<string, number>> = { Node: 900, Service: 120 };
+
 export function* deletions(view: View): Iterable<Fault> {
   const { api } = view;
   for (const namespace of api.namespaces ?? []) {
@@ -117,10 +120,11 @@ export function* deletions(view: View): Iterable<Fault> {
       const { finalizers = [], deletionTimestamp, namespace } = metadata;
       const waited = view.age(deletionTimestamp, 0);
       const ordinary = finalizers.every((finalizer) => /kubernetes\.io|k8s\.io|^foregroundDeletion$/.test(finalizer));
-      if (finalizers.length === 0 || waited < (ordinary ? 120 : 15)) continue;
+      if (finalizers.length === 0 || waited < (DELETION_SECONDS[kind] ?? (ordinary ? 120 : 15))) continue;
       const subject = subjectOf(kind, metadata);
       yield about(subject, 'DELETION_STUCK', {
         summary: `${describeSubject(subject)} has been deleted for ${inSeconds(waited)}, and the finalizer ${few(finalizers)} still holds it.`,
+        confidence: 'medium',
         evidence: [quote(`${kind} ${metadata.name}`, `finalizers ${finalizers.join(', ')}`)],
         fix: 'Bring back the controller that owns the finalizer or remove what it waits for. Failing that, remove the finalizer.',
         breaks: [`leaving/${namespace}`],

@@ -11,7 +11,7 @@ import { sandboxFault } from './pod-network.ts';
 import { rolesOf } from './roles.ts';
 import { schedulingFault } from './scheduling.ts';
 import { read } from './signatures.ts';
-import { conditionIn, isMirror, isReady, lastSeen, type View } from './view.ts';
+import { conditionIn, idOf, isMirror, isReady, lastSeen, type View } from './view.ts';
 import { inSeconds, saying } from './words.ts';
 
 /** The kubelet's first try often comes before the pod's volumes and network are there. */
@@ -67,7 +67,8 @@ function* notStarted(sick: Patient): Iterable<Fault> {
         evidence: [quote('event', message)],
         fix: `Repair the volume or its driver, or correct it in ${home}.`,
         needs: [...ground(sick), ...(/token/.test(message) ? API : [])],
-        suspect: early,
+        // A volume that follows its pod to another node is refused until the old node lets go.
+        suspect: early || (reason === 'FailedAttachVolume' && age < 120),
       })
     );
     return;
@@ -98,6 +99,16 @@ function* notStarted(sick: Patient): Iterable<Fault> {
   });
 }
 
+/** In a rollout, a new replica gets three of the usual probe periods, or twice the time that a Ready one took. */
+function allowanceBySiblings({ view, owner }: Patient): number {
+  return view.once(`start of ${idOf(owner)}`, () => {
+    const sibling = view.podsOf(owner).find(isReady);
+    const started = sibling?.status?.containerStatuses?.[0]?.state?.running?.startedAt;
+    const took = view.age(started, 0) - view.age(conditionIn(sibling, 'Ready')?.lastTransitionTime, 0);
+    return sibling ? Math.min(Math.max(32, 2 * took), 600) : 0;
+  });
+}
+
 const isHopeless = (line: string | undefined): boolean => !!read(line)?.own || /is forbidden: User/.test(line ?? '');
 
 /** Its containers run, and it is not Ready. */
@@ -117,12 +128,8 @@ function unready(sick: Patient, status: ApiContainerStatus | undefined, isInit: 
     spec?.startupProbe && !probe?.message?.startsWith('Readiness')
       ? Number(failureThreshold) * Number(periodSeconds)
       : 0;
-  // Where others serve meanwhile, as in a rollout, it gets three of the usual probe periods.
-  const covered = rolesOf(view, pod).length > 0 || view.podsOf(sick.owner).slice(0, 50).some(isReady);
-  const patience = Math.max(
-    starting,
-    delay + (!probe || isMirror(pod.metadata) ? SLOW_START_SECONDS : covered ? 32 : 15),
-  );
+  const usual = !probe || isMirror(pod.metadata) ? SLOW_START_SECONDS : rolesOf(view, pod).length > 0 ? 32 : 15;
+  const patience = Math.max(starting, delay + usual, allowanceBySiblings(sick));
   const what = isInit ? `still waits for its init container ${status?.name}` : 'runs but is not Ready';
   return podFault(sick, 'POD_NOT_READY', {
     summary: (where) =>

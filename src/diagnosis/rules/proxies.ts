@@ -34,18 +34,19 @@ export function* proxies(view: View): Iterable<Fault> {
     const server = parseUrl(host.kubelet?.server) ?? view.facts.endpoint;
     const settings = machine.role === 'etcd' ? undefined : proxied(host.proxy?.kubelet, server);
     if (!settings) continue;
-    const line = lastMatch(
-      journalOf(view, machine, 'kubelet', 60),
-      /proxyconnect|Service Unavailable|Gateway|Forbidden/,
+    const calls = journalOf(view, machine, 'kubelet', 60).filter(({ message }) =>
+      message.includes(`${server?.host}:${server?.port}`),
     );
+    const line = lastMatch(calls, /proxyconnect|": (Service Unavailable|[\w ]*Gateway|Forbidden)/);
+    const failing = !!line && !view.ranProbe(name) && (view.heartbeatAge(name) ?? Infinity) > 10;
     yield onMachine(name, 'NO_PROXY_MISSING', {
       summary: (where) =>
         `The kubelet on ${where} sends its API calls to an HTTP proxy, because NO_PROXY lacks ${server?.host}.`,
       evidence: [quote(`${name}: kubelet environment`, settings), quote(`${name}: kubelet`, line)],
       fix: FIX,
       breaks: [`uplink/${name}`, `downlink/${name}`],
-      suspect: !line,
-      permanent: !!line,
+      suspect: !line || view.ranProbe(name),
+      permanent: failing,
     });
   }
   const services = hooksOf(view).flatMap(({ config: { service } }) => service ?? []);

@@ -21,6 +21,12 @@ describe('snapshots of real nodes', () => {
     expect(diagnose(saved(name))).toEqual({ healthy: true, causes: [], unchecked: [] });
   });
 
+  test('with rights in one namespace, its crash is found and the rest is unchecked', () => {
+    const { causes, unchecked } = diagnose(saved('limited-rights'));
+    expect(causes).toMatchObject([{ code: 'CONTAINER_CRASHING', subject: { name: 'app' } }]);
+    expect(unchecked.join()).toContain('api/nodes');
+  });
+
   test('a crashing CNI is followed up to the requests that fail', () => {
     const [cause] = diagnose(saved('calico-node-chain')).causes;
     expect(cause).toMatchObject({

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { RECORDED } from '../../../test/fixtures/snapshots/recorded.ts';
+import { saved } from '../../../test/fixtures/snapshots/saved.ts';
 import { Scene } from '../../../test/fixtures/snapshots/scene.ts';
 import { OF_NODES } from '../../../test/fixtures/snapshots/staged-nodes.ts';
 import { OF_WORKLOADS } from '../../../test/fixtures/snapshots/staged-workloads.ts';
@@ -44,6 +45,49 @@ const HARMLESS: Record<string, (scene: Scene) => unknown> = {
     const pod = s.pod('web');
     pod.metadata.creationTimestamp = s.ago(9000);
     pod.status = { phase: 'Failed', reason: 'Evicted' };
+  },
+  'a slow starter whose sibling was as slow': (s) => {
+    s.pod('web', { state: { running: { startedAt: s.ago(70) } } });
+    const fresh = s.pod('web', { ready: false, state: { running: { startedAt: s.ago(45) } } });
+    fresh.status!.conditions![0]!.lastTransitionTime = s.ago(45);
+    s.warn(fresh, 'Unhealthy', 'Readiness probe failed');
+  },
+  'a pod that waits for an autoscaler': (s) => {
+    s.api.deployments.push({ metadata: { name: 'karpenter' }, spec: { replicas: 0 } });
+    s.pending('web', '0/3 nodes are available: 2 Insufficient cpu.');
+  },
+  'a volume on its way from another node': (s) =>
+    s.warn(s.waiting('web', 'ContainerCreating'), 'FailedAttachVolume', 'Multi-Attach error'),
+  'an expired certificate that nothing uses': (s) =>
+    s
+      .host('cp-1')
+      .certificates!.push({ path: '/etc/kubernetes/pki/old.crt', notBefore: s.ago(9000), notAfter: s.ago(900) }),
+  'a pod that declares only its metrics port': (s) => [
+    s.pod('web', {}, { containers: [{ name: 'web', ports: [{ name: 'metrics', containerPort: 2112 }] }] }),
+    s.service('web'),
+  ],
+  'an idle Service beside a workload of a similar name': (s) => [s.pod('api-worker'), s.service('api')],
+  'one lost DNS query': (s) => {
+    const { data } = s.api.configMaps.find(({ metadata }) => metadata.name === 'coredns')!;
+    data!.Corefile = data!.Corefile!.replace('/etc/resolv.conf', '192.0.2.2');
+    s.componentLog(
+      'cp-1',
+      'coredns',
+      '[ERROR] plugin/errors: 2 example.com. A: read udp 10.244.0.2:1->192.0.2.2:53: i/o timeout',
+    );
+  },
+  'a proxy that passes API calls and refuses an image': (s) => {
+    s.host('general-1').proxy = { kubelet: { HTTPS_PROXY: 'http://192.0.2.3:3128' } };
+    s.journal('general-1', 'kubelet', 'Head "https://registry.example.com/v2/": Forbidden');
+  },
+  'a Node that is being drained for removal': (s) =>
+    Object.assign(s.node('general-1').metadata, {
+      deletionTimestamp: s.ago(200),
+      finalizers: ['karpenter.sh/termination'],
+    }),
+  'a long lease': (s) => {
+    s.silence('kube-scheduler', 25);
+    s.api.leases.at(-1)!.spec!.leaseDurationSeconds = 137;
   },
   'a cordon': (s) => (s.node('general-1').spec!.unschedulable = true),
   'a Service without pods': (s) => s.service('retired'),
@@ -95,15 +139,26 @@ test("a user's workload never ends a wait", () => {
   }
 });
 
+test('a crashing CNI ends a wait only while its DaemonSet still has the bad setting', () => {
+  const snapshot = saved('calico-node-chain');
+  for (const { status } of snapshot.api!.pods!)
+    for (const each of status?.containerStatuses ?? []) each.restartCount *= 3;
+  expect(diagnose(snapshot).causes[0]!.permanent).toBe(true);
+  const { spec } = snapshot.api!.daemonSets!.find(({ metadata }) => metadata.name === 'calico-node')!;
+  spec!.template!.spec.containers[0]!.env = [];
+  expect(diagnose(snapshot).causes[0]!.permanent).toBeUndefined();
+});
+
 test('what could not be checked keeps a cluster from being called healthy', () => {
   const scene = new Scene();
   scene.snapshot.checks![0]!.status = 'unknown';
+  scene.snapshot.probes![0]!.outcome = 'unknown';
   Object.assign(scene.machine('general-1'), { host: undefined, error: 'the SSH key was refused' });
   scene.api.services = [];
   scene.snapshot.gaps = [{ what: 'api/services', reason: 'forbidden', kind: 'forbidden' }];
   const { healthy, causes, unchecked } = scene.diagnose();
   expect({ healthy, causes }).toEqual({ healthy: false, causes: [] });
-  expect(unchecked).toHaveLength(3);
+  expect(unchecked).toHaveLength(4);
   expect(diagnose({}).healthy).toBe(false);
 });
 

@@ -119,9 +119,22 @@ export function schedulingFault(sick: Patient): Fault | undefined {
       ...(view.nodes.size === 0 ? ['registration/*' as const] : []),
     ],
     // In a rollout, a new pod may wait a moment for the room of the one that it replaces.
-    suspect: age < 5 || (age < 60 && isBeingReplaced(view, sick)),
+    suspect:
+      age < 5 ||
+      (age < 60 && isBeingReplaced(view, sick)) ||
+      (age < 600 && /Insufficient|Too many pods/.test(reasons) && mayGrow(view)),
   });
 }
+
+/** An autoscaler takes minutes to add a node. That of a managed cluster cannot be seen. */
+const mayGrow = (view: View): boolean =>
+  view.once(
+    'autoscaler',
+    () =>
+      !!view.api.deployments?.some(({ metadata }) => /cluster-autoscaler|karpenter/.test(metadata.name)) ||
+      /-(gke|eks)[.-]/.test(view.api.version ?? '') ||
+      !!view.api.nodes?.some(({ metadata }) => metadata.labels?.['kubernetes.azure.com/cluster']),
+  );
 
 const isBeingReplaced = (view: View, { owner }: Patient): boolean =>
   view

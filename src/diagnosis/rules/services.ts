@@ -1,10 +1,12 @@
 import type { Labels } from '../../kube/objects.ts';
+import { suggest } from '../../util/suggest.ts';
 import type { ApiContainer, ApiPod, ApiService, LabelSelector } from '../snapshot.ts';
 import { about, CONTROLLERS, type Fault, type Part, quote } from './fault.ts';
 import { isReady, selects, type View } from './view.ts';
 import { append, few, groupBy, keyOf, pairs, subjectOf, unique } from './words.ts';
 
 const SETTLING_SECONDS = 5;
+const SIDE_PORT = /metric|prom|health|probe|admin|debug|^(9090|9100|8081)\b/;
 
 export const declaredPorts = ({ spec }: ApiPod): NonNullable<ApiContainer['ports']> =>
   spec.containers.flatMap(({ ports = [] }) => ports);
@@ -43,7 +45,7 @@ function wrongPort(view: View, service: ApiService, pod: ApiPod): Fault | undefi
   const has = declared.map(({ name, containerPort }) => `${containerPort}${name ? ` (${name})` : ''}`);
   return about(subjectOf('Service', metadata), 'SERVICE_WRONG_PORT', {
     summary: `The Service ${keyOf(metadata)} sends to port ${few(wrong.map(String))}, but its pods declare ${few(unique(has)) || 'no port'}.`,
-    confidence: named ? 'high' : 'medium',
+    confidence: named ? 'high' : 'low',
     evidence: [
       quote(`Service ${metadata.name}`, `targetPort ${targets.join(', ')}`),
       quote(`Pod ${pod.metadata.name}`, `ports ${has.join(', ')}`),
@@ -53,7 +55,8 @@ function wrongPort(view: View, service: ApiService, pod: ApiPod): Fault | undefi
     // A pod may listen on ports that it does not declare, as many do for metrics.
     suspect:
       wrong.length < unique(targets).length ||
-      (!named && /metrics/.test(`${metadata.name} ${spec.ports?.[0]?.name}`)) ||
+      (!named &&
+        (SIDE_PORT.test(`${metadata.name} ${spec.ports?.[0]?.name}`) || has.every((port) => SIDE_PORT.test(port)))) ||
       view.age(metadata.creationTimestamp) < SETTLING_SECONDS,
   });
 }
@@ -119,6 +122,7 @@ export function* services(view: View): Iterable<Fault> {
           fix: `Give ${meant.name} at least one replica.`,
           needs: [`workload/${metadata.namespace}/${meant.name}`, `service/${key}`] as Part[],
         }),
+        confidence: meant ? 'high' : 'medium',
         // Services outlive their pods in many healthy clusters.
         suspect: !near || view.age(metadata.creationTimestamp) < SETTLING_SECONDS,
       });
@@ -126,15 +130,15 @@ export function* services(view: View): Iterable<Fault> {
   }
 }
 
-/** A Ready pod that no Service selects, and that this one was probably meant for. */
+/** A Ready pod that no Service selects, and that has this one's name or its labels but for a slip. */
 function nearMiss(view: View, { metadata, spec }: ApiService): ApiPod | undefined {
-  const wanted = Object.entries(spec.selector ?? {});
-  const resembles = (a: string, b: string): boolean => a.length > 2 && b.length > 2 && (a.includes(b) || b.includes(a));
   return view.unserved(metadata.namespace).find((pod) => {
     const labels = pod.metadata.labels ?? {};
-    const { name } = view.ownerOf(pod);
-    if (metadata.namespace === 'kube-system' && pod.spec.hostNetwork) return false;
-    return resembles(name, metadata.name) || wanted.every(([key, value]) => resembles(labels[key] ?? '', value));
+    const [[key = '', value = ''] = [], ...more] = Object.entries(spec.selector ?? {}).filter(
+      (each) => labels[each[0]] !== each[1],
+    );
+    const isSlip = more.length === 0 && !/\d$/.test(value) && value.length > 2 && !!suggest(value, [labels[key] ?? '']);
+    return !pod.spec.hostNetwork && (view.ownerOf(pod).name === metadata.name.replace(/-(svc|service)$/, '') || isSlip);
   });
 }
 

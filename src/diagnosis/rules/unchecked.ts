@@ -1,5 +1,5 @@
 import type { View } from './view.ts';
-import { clip, few, groupBy } from './words.ts';
+import { clip, few, groupBy, unique } from './words.ts';
 
 /** What could not be looked at. Things that were missed for one reason share a sentence. */
 export function unchecked({ snapshot, machines, checks, api, now }: View): string[] {
@@ -7,6 +7,9 @@ export function unchecked({ snapshot, machines, checks, api, now }: View): strin
   const known = new Set(gaps.map(({ what }) => what));
   const missed = [
     ...gaps,
+    ...(snapshot.probes ?? []).flatMap(({ kind, from, outcome, detail = 'it could not run' }) =>
+      outcome === 'unknown' ? [{ what: `probe/${kind}/${from}`, reason: detail }] : [],
+    ),
     ...[...machines.values()].flatMap(({ name, error }) =>
       error && !known.has(`machine/${name}`) ? [{ what: `machine/${name}`, reason: error }] : [],
     ),
@@ -20,11 +23,6 @@ export function unchecked({ snapshot, machines, checks, api, now }: View): strin
   }
   if (Number.isNaN(now)) missed.push({ what: 'ages', reason: 'the snapshot does not say when it was taken' });
   return [...groupBy(missed, ({ reason }) => reason)].map(([reason, group]) =>
-    clip(
-      `${few(
-        group.map(({ what }) => what),
-        6,
-      )}: ${reason}`,
-    ),
+    clip(`${few(unique(group.map(({ what }) => what)), 6)}: ${reason}`),
   );
 }
