@@ -1,6 +1,6 @@
 import type { ContainerLog, RuntimeContainer } from '../snapshot.ts';
 import { API, type Fault, onMachine, type Part, quote, stack } from './fault.ts';
-import { lastMatch, type Line, tellingLine } from './log-lines.ts';
+import { lastMatch, type Line, since, tellingLine } from './log-lines.ts';
 import { journalOf, lastRun, lastWords, linesOf } from './logs.ts';
 import { componentOf } from './roles.ts';
 import { read } from './signatures.ts';
@@ -81,7 +81,8 @@ function judge(view: View, machine: Inspected, component: string, quorumLost: bo
   }
   if (latest?.state === 'running' && !flapping) return undefined;
 
-  const journal = journalOf(view, machine, 'kubelet', 90);
+  // What the kubelet said before it made the latest container, it has since got past.
+  const journal = since(journalOf(view, machine, 'kubelet', 90), Date.parse(latest?.createdAt ?? '') || 0);
   const refusal = lastMatch(
     journal.filter(({ message }) => message.includes(file)),
     /Could not process manifest|Unable to (read|process)/,
@@ -90,7 +91,7 @@ function judge(view: View, machine: Inspected, component: string, quorumLost: bo
     return onMachine(name, 'STATIC_POD_INVALID', {
       ...common,
       summary: (where) =>
-        `The kubelet on ${where} cannot use ${file}${saying(refusal.replace(/^.*?err="|" path=.*$/g, '').replace(`${file}: `, ''))}`,
+        `The kubelet on ${where} cannot use ${file}${saying(refusal.replace(/err=".*yaml"?: (?=couldn't|invalid)/, 'err="'))}`,
       group: component,
       evidence: [quote(`${name}: kubelet`, refusal)],
       fix: `Correct ${file}. The kubelet picks it up by itself.`,
@@ -141,8 +142,7 @@ function judge(view: View, machine: Inspected, component: string, quorumLost: bo
   }
   return onMachine(name, 'COMPONENT_NOT_RUNNING', {
     ...common,
-    summary: (where) =>
-      `The kubelet on ${where} does not start ${component}${saying(complaint?.replace(/^.*?err="|" pod=.*$/g, ''))}`,
+    summary: (where) => `The kubelet on ${where} does not start ${component}${saying(complaint)}`,
     group: component,
     confidence: complaint ? 'high' : 'medium',
     evidence: [quote(`${name}: kubelet`, complaint), quote(`${name}: runtime`, `no ${component} container runs`)],

@@ -91,8 +91,7 @@ function judge(view: View, machine: Inspected): Fault | undefined {
   const report = machine.role === 'etcd' || view.ranProbe(name) ? undefined : failedReport(view, machine);
   if (report) {
     return onMachine(name, 'KUBELET_CANNOT_REACH_API', {
-      summary: (where) =>
-        `The kubelet on ${where} cannot report to the API${saying(report.message.replace(/^.*?err="|" \w+=.*$|"$/g, ''))}`,
+      summary: (where) => `The kubelet on ${where} cannot report to the API${saying(report.message)}`,
       group: read(report.message)?.fix ?? '',
       confidence: 'medium',
       evidence: [quote(`${name}: kubelet`, report.message), quote(`${name}: kubelet.conf`, host.kubelet?.server)],

@@ -6,7 +6,7 @@ import { clip, few } from './words.ts';
 
 const MOST_PEERS = 4;
 const OF_CONTROL_PLANE =
-  /^(kube-(apiserver|scheduler|controller-manager|vip)|etcd|keepalived|file|manifest)\b|kube-apiserver/;
+  /^(kube-(apiserver|scheduler|controller-manager|vip)|etcd|keepalived|file|manifest|kubelet\.server)\b|kube-apiserver/;
 /** These differ between healthy machines. */
 const PERSONAL = /node-labels|register-?with-?taints|provider-?id|initial-cluster|bootstrap-kubelet|super-admin/i;
 
@@ -71,7 +71,12 @@ export function compareWithPeers(
   const peers = peersOf(view, inspected, sick);
   const said = fault.evidence.map((item) => `${item?.source} ${item?.text}`.toLowerCase()).join(' ');
   const mentions = (word: string | undefined): boolean =>
-    !!word && word.length > 3 && said.includes(word.toLowerCase());
+    !!word &&
+    word.length > 3 &&
+    said
+      .split(word.toLowerCase())
+      .slice(0, -1)
+      .some((before) => !/[a-z]$/.test(before));
   const relevance = ({ key, own, theirs }: Difference): number =>
     2 * Number(!!theirs?.split(',').some((item) => !own?.split(',').includes(item) && mentions(item))) +
     2 * Number(mentions(key.split(/[. ]/).at(-1))) +

@@ -230,7 +230,7 @@ export function* podNetwork(view: View): Iterable<Fault> {
 
 /** Why a node cannot make a pod's sandbox, from the kubelet's words. */
 export function sandboxFault(node: string, message: string, suspect: boolean): Fault {
-  const reason = message.replace(/^.*(sandbox "[0-9a-f]+": |desc = )/s, '');
+  const reason = message.replace(/^.*(sandbox "[0-9a-f]+": |desc = |create pod sandbox: )/s, '');
   const common = {
     evidence: [quote('event', message)],
     breaks: [`start/${node}`],

@@ -1,8 +1,10 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { FURTHER_FAULTS } from '../../../test/e2e/faults/cases/further.ts';
 import { EXPECTED, mismatch } from '../../../test/e2e/faults/expected.ts';
 import { saved, savedNames } from '../../../test/fixtures/snapshots/saved.ts';
+import { describeSubject } from '../../model/finding.ts';
 import { CODES } from './codes.ts';
 import { diagnose } from './index.ts';
 
@@ -15,6 +17,18 @@ describe('snapshots of real nodes', () => {
     expect(causes.slice(1).map(({ summary }) => summary)).toEqual([]);
     expect(unchecked.join()).not.toMatch(/cannot read/);
     expect(well).toBe(false);
+  });
+
+  test.each(FURTHER_FAULTS.filter(({ name }) => savedNames().includes(name)))('$name', ({ name, subject, says }) => {
+    const { causes } = diagnose(saved(name));
+    expect(causes.map((cause) => describeSubject(cause.subject))).toEqual([expect.stringMatching(subject)]);
+    expect([causes[0]!.summary, ...causes[0]!.evidence.map(({ text }) => text)].join('\n')).toMatch(says);
+  });
+
+  test('a refusal that waiting cannot mend counts at once', () => {
+    const snapshot = saved('pod-security-refuses');
+    for (const { metadata } of snapshot.api!.daemonSets!) metadata.creationTimestamp = snapshot.time;
+    expect(diagnose(snapshot).causes).toMatchObject([{ code: 'POD_SECURITY_REFUSED' }]);
   });
 
   test.each(healthy)('%s has no cause', (name) => {

@@ -14,8 +14,15 @@ export function clip(text: string, most: number = 500): string {
   return line.length <= most ? line : `${line.slice(0, head)} ... ${line.slice(head + 5 - most)}`;
 }
 
+/** A structured klog line without its other fields, and any line without the source file that wrote it. */
+const gist = (text: string): string =>
+  clip(text, 2000)
+    .replace(/^"([^"]*)" err="(.*?)"(?: \w+=.*)?$/, '$1: $2')
+    .replace(/^\S+\.go:\d+: /, '');
+
 /** Somebody else's words at the end of a summary. */
-export const saying = (text: string | undefined): string => (text ? `: ${clip(text, 220).replace(/\.+$/, '')}.` : '.');
+export const saying = (text: string | undefined): string =>
+  text ? `: ${clip(gist(text), 260).replace(/\.+$/, '')}.` : '.';
 
 export const inSeconds = (seconds: number): string =>
   !Number.isFinite(seconds)

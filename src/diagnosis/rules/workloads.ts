@@ -27,6 +27,8 @@ const REFUSALS: readonly (readonly [RegExp, Code, fix: string])[] = [
   [/forbidden: User/, 'POD_CREATION_REFUSED', "Restore the controller's RBAC role and binding."],
 ];
 
+const MAY_FOLLOW = /not found|no \w+ with name|status unknown for quota|failed calling webhook/;
+
 /** How many pods it should have and does not. */
 function shortfall(kind: string, { spec, status = {} }: ApiWorkload): number {
   if (kind === 'DaemonSet')
@@ -58,9 +60,10 @@ function refusal(view: View, kind: string, workload: ApiWorkload, owner: Subject
     breaks: [`creation/${keyOf(owner)}`, `workload/${keyOf(owner)}`],
     needs: webhook ? [`webhook/${webhook}`] : /etcdserver|"default" not found/.test(message) ? CONTROLLERS : [],
     effect: `${owner.name} gets no pods`,
-    // A ServiceAccount or a quota's first count may come a moment after the workload, and a webhook may be back.
+    // Only what a workload arrives with can be a moment late. A policy's verdict stands at once; a webhook may be back.
     suspect:
-      view.age(workload.metadata.creationTimestamp) < 5 || (!!webhook && view.age(event && lastSeen(event)) > 60),
+      (MAY_FOLLOW.test(message) && view.age(workload.metadata.creationTimestamp) < 5) ||
+      (!!webhook && view.age(event && lastSeen(event)) > 60),
   });
 }
 
