@@ -1,15 +1,17 @@
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { FURTHER_FAULTS } from '../../../test/e2e/faults/cases/further.ts';
 import { EXPECTED, mismatch } from '../../../test/e2e/faults/expected.ts';
 import { saved, savedNames } from '../../../test/fixtures/snapshots/saved.ts';
+import { describeSubject } from '../../model/finding.ts';
 import { CODES } from './codes.ts';
 import { diagnose } from './index.ts';
 
 const healthy = savedNames().filter((name) => name.startsWith('healthy'));
 
 describe('snapshots of real nodes', () => {
-  test.each(savedNames().filter((name) => name in EXPECTED))('%s', (fault) => {
+  test.each(Object.keys(EXPECTED))('%s', (fault) => {
     const { healthy: well, causes, unchecked } = diagnose(saved(fault));
     expect(mismatch(fault, causes[0])).toBeUndefined();
     expect(causes.slice(1).map(({ summary }) => summary)).toEqual([]);
@@ -17,8 +19,26 @@ describe('snapshots of real nodes', () => {
     expect(well).toBe(false);
   });
 
+  test.each(FURTHER_FAULTS.filter(({ name }) => savedNames().includes(name)))('$name', ({ name, subject, says }) => {
+    const { causes } = diagnose(saved(name));
+    expect(causes.map((cause) => describeSubject(cause.subject))).toEqual([expect.stringMatching(subject)]);
+    expect([causes[0]!.summary, ...causes[0]!.evidence.map(({ text }) => text)].join('\n')).toMatch(says);
+  });
+
+  test('a refusal that waiting cannot mend counts at once', () => {
+    const snapshot = saved('pod-security-refuses');
+    for (const { metadata } of snapshot.api!.daemonSets!) metadata.creationTimestamp = snapshot.time;
+    expect(diagnose(snapshot).causes).toMatchObject([{ code: 'POD_SECURITY_REFUSED' }]);
+  });
+
   test.each(healthy)('%s has no cause', (name) => {
     expect(diagnose(saved(name))).toEqual({ healthy: true, causes: [], unchecked: [] });
+  });
+
+  test('with rights in one namespace, its crash is found and the rest is unchecked', () => {
+    const { causes, unchecked } = diagnose(saved('limited-rights'));
+    expect(causes).toMatchObject([{ code: 'CONTAINER_CRASHING', subject: { name: 'app' } }]);
+    expect(unchecked.join()).toContain('api/nodes');
   });
 
   test('a crashing CNI is followed up to the requests that fail', () => {
