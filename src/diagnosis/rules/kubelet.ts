@@ -13,9 +13,10 @@ const REPORT_FAILED =
 export const wayToApi = (node: string): Part[] => [
   `reports/${node}`,
   `uplink/${node}`,
+  `apiserver/${node}`,
+  `component/${node}/kube-apiserver`,
   `certificates/${node}`,
   ...API,
-  `component/${node}/kube-apiserver`,
   `filter/${node}`,
 ];
 
@@ -87,11 +88,10 @@ function judge(view: View, machine: Inspected): Fault | undefined {
       suspect: view.changing && !view.nodes.has(name),
     });
   }
-  const report = machine.role === 'etcd' ? undefined : failedReport(view, machine);
+  const report = machine.role === 'etcd' || view.ranProbe(name) ? undefined : failedReport(view, machine);
   if (report) {
     return onMachine(name, 'KUBELET_CANNOT_REACH_API', {
-      summary: (where) =>
-        `The kubelet on ${where} cannot report to the API${saying(report.message.replace(/^.*?err="|" \w+=.*$|"$/g, ''))}`,
+      summary: (where) => `The kubelet on ${where} cannot report to the API${saying(report.message)}`,
       group: read(report.message)?.fix ?? '',
       confidence: 'medium',
       evidence: [quote(`${name}: kubelet`, report.message), quote(`${name}: kubelet.conf`, host.kubelet?.server)],
