@@ -109,7 +109,8 @@ async function awaitApi(session: Session, task: Task): Promise<string | undefine
 async function planAgain(session: Session, basis: Basis, task: Task): Promise<Step[]> {
   const { record, context, laterChanges } = session;
   session.forgetFacts();
-  refuseOnErrors(hazards(record, await observe(session, task.signal), intentOf(basis)));
+  // A machine that has only just been started may be slow to answer, and is asked again below.
+  refuseOnErrors(hazards(record, { ...(await observe(session, task.signal)), problems: [] }, intentOf(basis)));
   const silence = await awaitApi(session, task);
   session.forgetFacts();
   if (basis.orders.changes) await session.update(() => (record.machines = reviseRoster(record)));

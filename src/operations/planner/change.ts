@@ -9,7 +9,7 @@ import { missingCoreSteps, nodeSteps, wakeSteps } from './mend.ts';
 import { Passes } from './passes.ts';
 import { gapOf, limitOf, rollStep, upkeepStep } from './rolls.ts';
 import { arrivalSteps, conditionOf, retireStep } from './turnover.ts';
-import { change, inStages, inTurn, MINUTE, type Upkeep } from './work.ts';
+import { after, change, inStages, inTurn, MINUTE, type Upkeep } from './work.ts';
 
 /** What a command lets the planner do to a running cluster, beyond starting what is stopped. */
 export interface Orders {
@@ -41,9 +41,10 @@ export function planChange(planning: Planning, orders: Orders): Step[] {
     return isStaying(machine) && facts !== undefined && changes && (facts.interrupted || facts.drift.length > 0);
   };
   const sound = settled.filter((machine) => !isBroken(machine));
+  const infrastructure = infrastructureSteps(planning);
   const waking = [
-    ...infrastructureSteps(planning),
-    ...stopped.flatMap((machine) => machineSteps(planning, machine)),
+    ...infrastructure,
+    ...stopped.flatMap((machine) => machineSteps(planning, machine)).map((step) => after(infrastructure, step)),
     ...sound.flatMap((machine) => wakeSteps(planning, machine)),
   ];
 

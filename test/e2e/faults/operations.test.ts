@@ -92,6 +92,8 @@ test('a wait that may yet end shows the likely cause, and its timeout carries it
 
 test('apply stops early on a cause that cannot heal, and leaves a bundle and the way to resume', async () => {
   const { bed } = shared;
+  // Under its seal the edit would count as drift, and apply would put it right.
+  await bed.change('general-2', 'mv /etc/slipway/seals/node /root/seal', 'mv /root/seal /etc/slipway/seals/node');
   await loseSandboxImage(bed);
   bed.write({ ...SMALL, addons: [{ name: 'app', manifest: fileOf('app.yaml', await bed.app('general-2')) }] });
   const { json, code, stderr, seconds } = await bed.cli.run(

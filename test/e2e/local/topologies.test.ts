@@ -14,7 +14,7 @@ test('two clusters are made side by side, and one is deleted without harm to the
   expect((await cluster.verify()).problems).toEqual({});
 });
 
-test('a dual-stack cluster with its own etcd machine and a tunnel grows by a worker, and refuses other edits', async () => {
+test('a dual-stack cluster with its own etcd machine and a tunnel grows by a worker, and refuses a new domain', async () => {
   const network = {
     pods: ['10.244.0.0/16', 'fd00:10:244::/56'],
     services: ['10.96.0.0/12', 'fd00:10:96::/112'],
@@ -27,7 +27,9 @@ test('a dual-stack cluster with its own etcd machine and a tunnel grows by a wor
 
   cluster.write({ ...spec, workers: [{ name: 'general' }] });
   const { json } = await cluster.apply();
-  expect(new Set(json.changes.map(({ subject }) => subject.name))).toEqual(new Set([cluster.machine('general-1')]));
+  // With the first worker, the control planes get the taint that keeps ordinary pods away.
+  const others = json.changes.filter(({ subject }) => subject.name !== cluster.machine('general-1'));
+  expect(others).toMatchObject(Array(2).fill({ disruption: 'none', reason: expect.stringContaining('taints') }));
 
   cluster.write({ ...spec, workers: [{ name: 'general' }], network: { ...network, dnsDomain: 'other.local' } });
   expect((await cluster.cli.run('apply', '-f', cluster.file, '-o', 'json')).json.error.code).toBe('FIELD_IMMUTABLE');
