@@ -200,6 +200,8 @@ export const FURTHER_FAULTS: FurtherFault[] = [
       const policy = '/etc/kubernetes/audit.yaml';
       const content = '{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata}]}';
       bed.later(() => controllersLead(bed));
+      // A kubelet that restarts reads the mended manifest at once.
+      bed.later(() => bed.on('cp-1', 'systemctl restart kubelet'));
       await bed.change('cp-1', `echo '${content}' >${policy}`, `rm ${policy}`);
       await bed.edit(
         'cp-1',
