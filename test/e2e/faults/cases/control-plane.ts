@@ -112,11 +112,10 @@ export const CONTROL_PLANE_FAULTS: Fault[] = [
   },
   {
     name: 'etcd-quorum-lost',
+    // A new cluster is up sooner than the API servers are back.
+    final: true,
     async inject(bed) {
-      const [manifest, aside] = ['/etc/kubernetes/manifests/etcd.yaml', '/var/tmp/etcd.yaml'];
-      bed.later(() => allServe(bed));
-      for (const plane of ['cp-2', 'cp-3'])
-        await bed.change(plane, `mv ${manifest} ${aside}`, `mv ${aside} ${manifest}`);
+      for (const plane of ['cp-2', 'cp-3']) await bed.on(plane, 'mv /etc/kubernetes/manifests/etcd.yaml /var/tmp');
       await until('the loss of the leader', async () => !(await etcd(bed, 'cp-1', 'maintenance/status')).leader);
       await until('the API to fail', async () => !(await isReady(bed, 'cp-1')));
     },
