@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { recordOf, World } from '../../test/model/world.ts';
+import { requestFor } from './roster.ts';
 
 const hosts = ['192.0.2.1', '192.0.2.2', '192.0.2.3'];
 const onHosts = (list: string[]) => ({ provider: { ssh: {} }, controlPlane: { hosts: list } });
@@ -10,6 +11,30 @@ test('reordering hosts changes nothing', async () => {
   const world = await World.created(onHosts(hosts));
   expect(await codesFor(world, onHosts(hosts.toReversed()))).toEqual([]);
   expect(world.plan()).toEqual([]);
+});
+
+test('hosts behind one address are told apart by their ports', async () => {
+  const behind = (...ports: number[]) => ({
+    ...onHosts(hosts),
+    workers: [{ name: 'w', hosts: ports.map((port) => ({ address: '192.0.2.9', port, name: `w${port}` })) }],
+  });
+  const workers = ({ record }: World) =>
+    record.machines
+      .slice(3)
+      .map((machine) => [machine.name, requestFor(record, machine).host?.port, !!machine.leaving]);
+  const both = [
+    ['w2201', 2201, false],
+    ['w2202', 2202, false],
+  ];
+  const created = await World.created(behind(2201, 2202));
+  expect(workers(created)).toEqual(both);
+
+  const grown = await World.created(behind(2201));
+  expect(await codesFor(grown, behind(2202, 2201))).toEqual([]);
+  expect(workers(grown)).toEqual(both);
+
+  expect(await codesFor(created, behind(2202))).toEqual([]);
+  expect(workers(created)).toEqual([['w2201', 2201, true], both[1]]);
 });
 
 test('the host that stands in for an endpoint cannot leave', async () => {

@@ -5,7 +5,7 @@ import type { LoadedSpec } from '../spec/load.ts';
 import { type ClusterSpec, endpointType } from '../spec/schema.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import { isGivenUp } from './revise.ts';
-import { controlPlanesOf, entryOf, isEstablished, isStaying } from './roster.ts';
+import { controlPlanesOf, entryOf, isEstablished, isStaying, sharesAddress } from './roster.ts';
 import { contentFingerprint } from './stamps.ts';
 import { isOlder } from './versions.ts';
 
@@ -114,7 +114,9 @@ function reviewGroup(review: Review, old: NamedGroup): void {
       ? ['workers', spec.workers.findIndex(({ name }) => name === old.name)]
       : [old.role === 'etcd' ? 'etcd' : 'controlPlane'];
   edited.group.hosts?.forEach((host, index) => {
-    const known = old.group.hosts?.find(({ address }) => address === host.address) ?? host;
+    const byPort = sharesAddress(old.group, host) || sharesAddress(edited.group, host);
+    const known =
+      old.group.hosts?.find(({ address, port }) => address === host.address && (!byPort || port === host.port)) ?? host;
     for (const field of ['name', 'nodeAddresses'] as const) {
       if (!review.differs(known[field], host[field])) continue;
       review.refuse(

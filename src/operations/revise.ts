@@ -2,7 +2,7 @@ import { groupsOf, type NamedGroup, rolloutOf } from '../spec/groups.ts';
 import type { Cluster, Group, HostEntry } from '../spec/schema.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 import { fingerprint } from '../util/fingerprint.ts';
-import { entryOf, findGroup, isEstablished, isStaying } from './roster.ts';
+import { entryOf, findGroup, isEntryOf, isEstablished, isStaying, sharesAddress } from './roster.ts';
 
 const shapeOf = ({ machine }: Group): string => fingerprint(machine);
 
@@ -28,6 +28,11 @@ function objectionTo(record: ClusterRecord, machine: MachineRecord): string | un
 function markLeavers(record: ClusterRecord, previous: Cluster): MachineRecord[] {
   const room = new Map(groupsOf(record.cluster.spec).map(({ name, size }) => [name, size]));
   return record.machines
+    .map((machine) => {
+      const entry = entryOf(previous, machine);
+      const shared = entry && sharesAddress(findGroup(record.cluster, machine.group), entry);
+      return shared ? { ...machine, hostPort: entry.port ?? 0 } : machine;
+    })
     .filter((machine) => !isGivenUp(record, record.cluster, machine))
     .map((known) => {
       const { leaving, formerHost, ...machine } = known;
@@ -61,10 +66,9 @@ export function reviseRoster(record: ClusterRecord, previous: Cluster = record.c
 
   const wantedBy = ({ name, size, group }: NamedGroup): (HostEntry | undefined)[] => {
     // A host that is to come back, in another group or after a reset, is added once it has gone.
-    const hosts = new Set(
-      machines.filter((machine) => machine.group === name || machine.leaving).map(({ host }) => host),
-    );
-    if (group.hosts) return group.hosts.filter((host) => !hosts.has(host.address) && !names.has(host.name ?? ''));
+    const holders = machines.filter((machine) => machine.group === name || machine.leaving);
+    const isHeld = (host: HostEntry): boolean => holders.some((machine) => isEntryOf(machine, host));
+    if (group.hosts) return group.hosts.filter((host) => !isHeld(host) && !names.has(host.name ?? ''));
     const staying = machines.filter((machine) => machine.group === name && isStaying(machine));
     return Array.from({ length: Math.max(size - staying.length, 0) }, () => undefined);
   };
@@ -86,6 +90,7 @@ export function reviseRoster(record: ClusterRecord, previous: Cluster = record.c
         group: each.name,
         ordinal: ordinal++,
         ...(host ? { host: host.address } : { shape: shapeOf(each.group) }),
+        ...(host && sharesAddress(each.group, host) && { hostPort: host.port ?? 0 }),
         ...(isEstablished(record) && { joining: true }),
       });
     }

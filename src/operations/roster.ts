@@ -21,8 +21,14 @@ export const findGroup = ({ spec }: Cluster, name: string): Group | undefined =>
 export const groupOf = ({ cluster }: ClusterRecord, machine: MachineRecord): Group =>
   findGroup(cluster, machine.group) ?? groupSchema.parse({});
 
+export const isEntryOf = ({ host, hostPort }: MachineRecord, { address, port = 0 }: HostEntry): boolean =>
+  address === host && port === (hostPort ?? port);
+
+export const sharesAddress = (group: Group | undefined, { address }: HostEntry): boolean =>
+  (group?.hosts?.filter((each) => each.address === address).length ?? 0) > 1;
+
 export const entryOf = (cluster: Cluster, machine: MachineRecord): HostEntry | undefined =>
-  findGroup(cluster, machine.group)?.hosts?.find(({ address }) => address === machine.host);
+  findGroup(cluster, machine.group)?.hosts?.find((entry) => isEntryOf(machine, entry));
 
 export function requestFor(record: ClusterRecord, machine: MachineRecord): MachineRequest {
   const { name, role, ordinal, identity, addresses } = machine;
@@ -40,9 +46,11 @@ export const etcdMembersOf = (record: ClusterRecord): MachineRecord[] =>
   record.machines.filter((machine) => isEtcdMember(record, machine));
 
 /** Whether a host of the spec has to wait for this machine to give up its address or its name. */
-export const isInTheWay = ({ cluster }: ClusterRecord, { name, host, leaving }: MachineRecord): boolean =>
-  leaving !== undefined &&
-  groupsOf(cluster.spec).some(({ group }) => group.hosts?.some((each) => each.address === host || each.name === name));
+export const isInTheWay = ({ cluster }: ClusterRecord, machine: MachineRecord): boolean =>
+  machine.leaving !== undefined &&
+  groupsOf(cluster.spec).some(({ group }) =>
+    group.hosts?.some((each) => isEntryOf(machine, each) || each.name === machine.name),
+  );
 
 /** The machines of etcd that the API servers are given. Those that leave count until all their successors are in. */
 export function externalEtcdOf(record: ClusterRecord): MachineRecord[] {

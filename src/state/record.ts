@@ -13,6 +13,8 @@ const machine = z.object({
   ordinal: z.number(),
   /** The `address` of its entry under `hosts`, for a machine that the user brought. */
   host: z.string().optional(),
+  /** That entry's `port`, or 0 for none. Kept only once forwarded ports put several of its group behind one address. */
+  hostPort: z.number().optional(),
   /** These two are saved once the machine has been seen. */
   identity: z.string().optional(),
   addresses: z.array(z.string()).optional(),
