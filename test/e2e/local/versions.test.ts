@@ -23,9 +23,10 @@ test(
     const started = performance.now();
     const next = await cachedRelease('1.34.3');
 
-    for (const machine of ['cp-1', 'cp-2', 'cp-3', 'general-1']) {
+    const machines = ['cp-1', 'cp-2', 'cp-3', 'general-1'];
+    for (const machine of machines) stageRelease(cluster.machine(machine), next);
+    for (const machine of machines) {
       const container = cluster.machine(machine);
-      stageRelease(container, next);
       for (const script of Object.values(upgradeScripts(next, machine === 'cp-1'))) await cluster.on(machine, script);
       const node = async () => (await cluster.tryKubectl(['get', 'node', container, '--no-headers'])).stdout;
       await expect.poll(node, { timeout: 180_000, interval: 1000 }).toMatch(/ Ready .*v1\.34\.3/);
