@@ -223,7 +223,8 @@ export const FURTHER_FAULTS: FurtherFault[] = [
     says: /corrupt(ed|ion)?(?!-check)\b|damaged|snap\/db|bbolt|panic:.*page/i,
     async inject(bed) {
       bed.later(() => controllersLead(bed));
-      await bed.on('cp-1', `systemctl stop kubelet\n${killContainer('etcd')}`);
+      // As after a power cut. An API server left hanging on etcd would hold up the kubelet's start.
+      await bed.on('cp-1', `systemctl stop kubelet\n${killContainer('kube-apiserver')}\n${killContainer('etcd')}`);
       await sees(bed, 'cp-1', 'etcd to end', 'pidof etcd >/dev/null || echo ended');
       await bed.edit(
         'cp-1',
@@ -231,7 +232,7 @@ export const FURTHER_FAULTS: FurtherFault[] = [
         'size=$(stat -c %s $file); truncate -s 8192 $file; truncate -s $size $file',
         'systemctl restart kubelet',
       );
-      await crashLoops(bed, 'etcd', 'panic');
+      await sees(bed, 'cp-1', 'etcd to fail', 'grep -rl panic /var/log/pods/*_etcd-*');
       await apiFails(bed);
     },
   },
