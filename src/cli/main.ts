@@ -1,8 +1,12 @@
+import { setMaxListeners } from 'node:events';
 import { codeOf, SlipwayError } from '../model/error.ts';
 import { openSession, runCli } from './run.ts';
 
 /** npm and other wrappers pass on a Ctrl-C that this process has already had from the terminal. */
 const ECHO_MS = 250;
+
+// Every request under way listens to one signal, which Node would report as a leak.
+setMaxListeners(0);
 
 const interrupt = new AbortController();
 const session = openSession(process.argv.slice(2), process, interrupt.signal);
