@@ -36,6 +36,7 @@ export class Execution {
   #deadline: NodeJS.Timeout | undefined;
   #stall: NodeJS.Timeout | undefined;
   #ended = false;
+  #isSeenThrough = false;
   #detail: string | undefined;
   #explanation: string | undefined;
   #lastError: Finding | undefined;
@@ -71,6 +72,11 @@ export class Execution {
     this.#supervisor.emit({ type: 'step-cancelled', ...this.#about });
   }
 
+  /** It is past the point from which it would rather finish than be stopped. */
+  get isUnderWay(): boolean {
+    return this.#isSeenThrough && !this.#ended;
+  }
+
   /** What the step is waiting for, as far as it has said. */
   get waitingFor(): Evidence {
     const text = [this.#detail ?? this.#lastError?.message, this.#explanation].filter(Boolean).join('; ');
@@ -79,7 +85,11 @@ export class Execution {
 
   async #attempts(): Promise<readonly Step[] | void> {
     const { signal } = this.#controller;
-    const task: Task = { signal, progress: (detail) => this.#progress(detail) };
+    const task: Task = {
+      signal,
+      progress: (detail) => this.#progress(detail),
+      seeThrough: () => (this.#isSeenThrough = true),
+    };
     for (let attempt = 1; ; attempt++) {
       signal.throwIfAborted();
       try {

@@ -184,3 +184,21 @@ test('a wait shows a transient error as progress, and ends on any other', async 
   expect(task.progress.mock.calls).toEqual([['it is BUSY'], ['nearly']]);
   await expect(waitUntil(task, () => Promise.reject(problem('BROKEN')))).rejects.toThrow('it is BROKEN');
 });
+
+test('a failure lets a step finish that asked to be seen through, and an abort does not', async () => {
+  const delicate = (id: string, ms: number) =>
+    step(id, {
+      async run(task) {
+        task.seeThrough?.();
+        await sleep(ms, undefined, { signal: task.signal });
+      },
+    });
+  const failing = step('failing', { run: () => turn().then(() => Promise.reject(problem('BROKEN'))) });
+  const others = [failing, step('waiting', { run: waitFor('nothing') }), step('later', { needs: ['short'] })];
+  const controller = new AbortController();
+  const aborting = sleep(300).then(() => controller.abort(problem('INTERRUPTED')));
+  const steps = [delicate('short', 50), delicate('long', 600_000), ...others];
+  const { error, of } = await run(steps, { signal: controller.signal, windDownMs: 10 });
+  await aborting;
+  expect([error?.code, of('step-finished'), of('step-cancelled')]).toEqual(['BROKEN', ['short'], ['waiting', 'long']]);
+});

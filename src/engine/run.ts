@@ -24,7 +24,7 @@ const MOST_EVIDENCE = 10;
 
 /**
  * Runs each step once its needs are met and its limits have room. The first failure, or an abort, stops all the others,
- * and is thrown when they have wound down.
+ * and is thrown when they have wound down. A failure spares the steps that have asked to be seen through.
  */
 export async function runSteps(steps: readonly Step[], options: RunOptions): Promise<void> {
   const { signal, explain, concurrency = 64, stallMs = 15_000, windDownMs = 15_000 } = options;
@@ -37,11 +37,12 @@ export async function runSteps(steps: readonly Step[], options: RunOptions): Pro
   let settle: () => void;
   const settled = new Promise<void>((resolve) => (settle = resolve));
 
-  const stop = (error: unknown, reason: unknown = cancelled()): void => {
-    if (failure) return;
-    failure = { error };
-    windDown = setTimeout(settle, windDownMs);
-    for (const execution of running) execution.cancel(reason);
+  const stop = (error: unknown, reason?: unknown): void => {
+    failure ??= { error };
+    for (const execution of running) {
+      if (reason !== undefined || !execution.isUnderWay) execution.cancel(reason ?? cancelled());
+    }
+    if (![...running].some(({ isUnderWay }) => isUnderWay)) windDown ??= setTimeout(settle, windDownMs);
   };
   const supervisor: Supervisor = { emit: (event) => options.emit(event), fail: stop, explain, stallMs };
 
@@ -56,6 +57,7 @@ export async function runSteps(steps: readonly Step[], options: RunOptions): Pro
     }
     running.delete(execution);
     slots.giveBack(step);
+    if (failure) stop(failure.error);
     advance();
   };
 

@@ -6,6 +6,8 @@ export interface Task {
   readonly signal: AbortSignal;
   /** One line on what is happening or missing now. The last one is quoted if the deadline passes. */
   progress(detail: string): void;
+  /** From here on another step's failure lets this one finish. An abort and its own deadline still stop it. */
+  seeThrough?(): void;
 }
 
 /** At most `max` steps that name the same limit run at once. */

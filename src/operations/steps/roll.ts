@@ -48,6 +48,8 @@ class Rolling {
     const { record } = session;
     const host = session.host(machine);
     await this.#guard();
+    // Cut short by another machine's failure, this one would be left with its kubelet stopped.
+    task.seeThrough?.();
     const distrust = this.#what.mending && this.#what.node;
     const { resumed } = await backUp(host, await session.settings(machine, task), { distrust }, task.signal);
     if (resumed) {
