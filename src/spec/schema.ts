@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { isAddress } from '../util/cidr.ts';
+import { backups } from './schema/backups.ts';
 import { complaint, labelKey, labels } from './schema/fields.ts';
 import {
   endpoint,
@@ -47,6 +48,7 @@ const spec = z.strictObject({
   release: release.prefault({}).describe('Where the binaries and images of Kubernetes come from.'),
   proxy: proxy.optional().describe('The HTTP proxy of the machines.'),
   registry: registry.prefault({}).describe('Image registries.'),
+  backups: backups.optional().describe('Where backups go, who can open them, and how often they are made.'),
   deletionProtection: z.boolean().optional().describe('While this is true, `delete` refuses the cluster.'),
 });
 
