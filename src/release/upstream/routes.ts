@@ -1,0 +1,89 @@
+import { BlockList, isIP } from 'node:net';
+import { type Dispatcher, EnvHttpProxyAgent } from 'undici';
+import { SlipwayError } from '../../model/error.ts';
+import type { Environment } from '../../util/process.ts';
+import { trustedCertificates } from '../trust.ts';
+
+export interface RouteOptions {
+  readonly env: Environment;
+  readonly ca?: string | undefined;
+  readonly proxy?: string | undefined;
+  readonly unverifiedHosts?: readonly string[] | undefined;
+  /** How long a server may send nothing. */
+  readonly stallMs?: number;
+}
+
+export interface Routes {
+  dispatcherFor(this: void, url: URL): Dispatcher;
+  close(): Promise<void>;
+}
+
+/** The codes of the errors that mean a server's certificate was not accepted. */
+export const UNTRUSTED = /CERT|UNABLE_TO_VERIFY|ERR_TLS|ERR_SSL/;
+
+/** The way to each server: through a proxy or direct, and with which authorities. */
+export async function openRoutes(options: RouteOptions): Promise<Routes> {
+  const { env, ca, proxy, stallMs = 30_000 } = options;
+  const variable = (name: string): string => env[name] || env[name.toUpperCase()] || '';
+  const proxyFor = (scheme: string): string => proxyUrl(proxy ?? variable(`${scheme}_proxy`));
+  const tls = { timeout: Math.min(stallMs, 10_000), ...(ca && { ca: await trustedCertificates(ca, env) }) };
+  const proxies = { httpProxy: proxyFor('http'), httpsProxy: proxyFor('https') };
+  const noProxy = variable('no_proxy');
+  const dispatchers = new Map<string, Dispatcher>();
+  const dispatcherFor = (url: URL): Dispatcher => {
+    const direct = noProxy.split(/[,\s]+/).includes('*') || inListedRange(noProxy, url);
+    const unverified = options.unverifiedHosts?.includes(url.host) ?? false;
+    const server = { ...tls, ...(unverified && { rejectUnauthorized: false }) };
+    const key = `${direct} ${unverified}`;
+    const dispatcher =
+      dispatchers.get(key) ??
+      new EnvHttpProxyAgent({
+        ...proxies,
+        noProxy: direct ? '*' : `${noProxy},localhost,127.0.0.1,[::1]`,
+        // Most proxies allow CONNECT only to port 443.
+        proxyTunnel: false,
+        connect: server,
+        requestTls: server,
+        proxyTls: tls,
+      });
+    dispatchers.set(key, dispatcher);
+    return dispatcher;
+  };
+
+  return {
+    dispatcherFor,
+    close: async () => void (await Promise.all([...dispatchers.values()].map((dispatcher) => dispatcher.destroy()))),
+  };
+}
+
+/** undici does not notice an abort while it is still connecting. */
+export function untilAborted<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    signal.addEventListener('abort', abort, { once: true });
+    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
+  });
+}
+
+/** undici compares NO_PROXY's entries as names only. */
+function inListedRange(noProxy: string, { hostname }: URL): boolean {
+  const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 4 ? 'ipv4' : 'ipv6');
+  const ranges = new BlockList();
+  for (const item of noProxy.split(/[,\s]+/)) {
+    const [, first = '', bits] = /^([^/]+)(?:\/(\d+))?$/.exec(item) ?? [];
+    const most = isIP(first) === 4 ? 32 : 128;
+    if (isIP(first) && Number(bits ?? most) <= most) ranges.addSubnet(first, Number(bits ?? most), familyOf(first));
+  }
+  const address = hostname.replace(/^\[|\]$/g, '');
+  return isIP(address) !== 0 && ranges.check(address, familyOf(address));
+}
+
+function proxyUrl(text: string): string {
+  const url = text === '' || text.includes('://') ? text : `http://${text}`;
+  if (url === '' || (URL.canParse(url) && /^https?:/.test(url))) return url;
+  throw new SlipwayError('The proxy is not an http:// or https:// URL.', {
+    code: 'PROXY_INVALID',
+    fix: 'Correct spec.proxy, or HTTPS_PROXY and HTTP_PROXY, to the form http://host:port.',
+    badInput: true,
+  });
+}
