@@ -6,14 +6,12 @@ import { RESERVED_GROUP_NAMES } from '../src/spec/groups.ts';
 import { SPEC_LIMITS } from '../src/spec/load.ts';
 import { clusterSchema } from '../src/spec/schema.ts';
 import { secretRef } from '../src/spec/schema/fields.ts';
-import {
-  group,
-  hostEntry,
-  MAX_GROUP_SIZE,
-  sshSettings,
-  UNAVAILABLE_PROVIDERS,
-  workerGroup,
-} from '../src/spec/schema/machines.ts';
+import { hostEntry, sshSettings } from '../src/spec/schema/login.ts';
+import { machine, type MachineField } from '../src/spec/schema/machine.ts';
+import { group, MAX_GROUP_SIZE, workerGroup } from '../src/spec/schema/machines.ts';
+import { csi } from '../src/spec/schema/providers/common.ts';
+import { isAvailable, MACHINE_FIELDS, provider, PROVIDERS } from '../src/spec/schema/providers/index.ts';
+import { sshLogin } from '../src/spec/schema/providers/ssh.ts';
 import { fieldsOf, schemaAt, unwrap } from '../src/spec/shape.ts';
 import { describeSize } from '../src/util/text.ts';
 
@@ -32,10 +30,10 @@ function jsonSchema(): string {
       const also = lenient.get(zodSchema);
       if (also) Object.assign(json, { type: ['string', also] });
       if (zodSchema === unwrap(hostEntry)) Object.assign(json, { type: ['object', 'string'] });
-      if (zodSchema === secretRef) Object.assign(json, { minProperties: 1, maxProperties: 1 });
+      if (zodSchema === secretRef) Object.assign(json, { minProperties: 1, maxProperties: 2 });
       if (json.properties?.local && json.properties.ssh) {
         Object.assign(json, { minProperties: 1, maxProperties: 1 });
-        for (const provider of Object.values(json.properties)) Object.assign(provider, { type: ['object', 'null'] });
+        for (const choice of Object.values(json.properties)) Object.assign(choice, { type: ['object', 'null'] });
       }
     },
   });
@@ -48,6 +46,9 @@ const LINKS = new Map<Schema, string>([
   [workerGroup, '[group](#group)'],
   [unwrap(hostEntry), '[host](#host)'],
   [jumpHost, '[jump host](#jump-host)'],
+  [machine, '[machine](#machine)'],
+  [sshLogin, '[SSH settings](#specproviderssh)'],
+  [csi, '[CSI](#csi)'],
   [secretRef, '[secret](#secret)'],
 ]);
 
@@ -87,12 +88,25 @@ function rows(schema: Schema, prefix = ''): string[] {
 const table = (lines: string[]): string =>
   ['| Field | Type | Default | Meaning |', '| --- | --- | --- | --- |', ...lines].join('\n');
 
+const section = (name: string, field: Schema): string => `## spec.${name}\n\n${table(rows(field))}`;
+
 function reference(): string {
   const spec = Object.entries(fieldsOf(clusterSchema.shape.spec));
   const top = [...rows(clusterSchema.omit({ spec: true })), ...spec.map(([key, field]) => row(`spec.${key}`, field))];
   const sections = spec
     .filter(([key, field]) => rows(field, key).length > 0)
-    .map(([key, field]) => `## spec.${key}\n\n${table(rows(field))}`);
+    .flatMap(([key, field]) =>
+      key === 'provider'
+        ? PROVIDERS.map((name) => section(`provider.${name}`, provider.shape[name]))
+        : section(key, field),
+    );
+  const unavailable = PROVIDERS.filter((name) => !isAvailable(name));
+  const takers = (field: MachineField): string =>
+    PROVIDERS.filter((name) => MACHINE_FIELDS[name].includes(field)).join(', ');
+  const machineRows = (Object.keys(machine.shape) as MachineField[]).flatMap((key) => [
+    row(key, machine.shape[key]).replace(/ \|$/, ` For ${takers(key)}. |`),
+    ...rows(machine.shape[key], key),
+  ]);
   return `<!-- Written by scripts/generate-spec.ts. Change that or src/spec/schema, then run it. -->
 
 # The cluster spec
@@ -113,7 +127,9 @@ the fields but not the [checks](#checks).
 
 ${table(top)}
 
-The providers ${UNAVAILABLE_PROVIDERS.map((name) => `\`${name}\``).join(', ')} are not available in this version.
+The providers ${unavailable.map((name) => `\`${name}\``).join(', ')} are not available in this version.
+\`validate\` and \`convert\` take their fields, and \`plan\` and \`apply\` refuse them with \`PROVIDER_UNAVAILABLE\`. What is said of them
+below is their contract, and has not run.
 
 ${sections.join('\n\n')}
 
@@ -125,9 +141,19 @@ ${RESERVED_GROUP_NAMES.map((name) => `\`${name}\``).join(', ')}.
 
 ${table(rows(workerGroup))}
 
+## Machine
+
+A field of another provider than the cluster's is an error, and so is any field in a group that has \`hosts\`.
+
+${table(machineRows)}
+
+## CSI
+
+${table(rows(csi))}
+
 ## Host
 
-A plain string stands for \`{address: ...}\`. The login fields override those of \`spec.provider.ssh\`.
+A plain string stands for \`{address: ...}\`. The login fields override those of \`spec.provider.ssh\`, or of the \`ssh\` field of another provider.
 
 ${table(rows(hostEntry))}
 
@@ -137,7 +163,7 @@ ${table(rows(jumpHost))}
 
 ## Secret
 
-A spec names its credentials and never holds them. Give exactly one field, as in \`password: {env: PROXY_PASSWORD}\`.
+A spec names its credentials and never holds them. Give \`env\` or \`file\`, as in \`password: {env: PROXY_PASSWORD}\`.
 A URL with credentials in it is refused.
 
 ${table(rows(secretRef))}
@@ -164,7 +190,7 @@ These need no network. All are errors, except that \`validate\` only warns of an
 - The syntax is YAML 1.1, as in Kubernetes, with anchors and merge keys. Duplicate keys and unknown fields are errors.
 - A text field keeps what you typed: \`no\`, \`1.30\` and \`0644\` need no quotes. Helm \`values\` are the exception, and have
   YAML's own types. Numbers are decimal.
-- A field with nothing after it counts as left out, except that \`local:\` or \`ssh:\` chooses that provider.
+- A field with nothing after it counts as left out, except that the name of a provider, as in \`local:\`, chooses it.
 - The encoding is UTF-8 or UTF-16, with or without a byte order mark, with any line endings.
 
 ## Limits

@@ -43,7 +43,7 @@ export function apiServerFlags(spec: ClusterSpec): Flags {
       'oidc-username-prefix': oidc.usernamePrefix,
       'oidc-groups-claim': oidc.groupsClaim,
       'oidc-groups-prefix': oidc.groupsPrefix,
-      'oidc-ca-file': oidc.caFile && `${SETTINGS}/oidc-ca.crt`,
+      'oidc-ca-file': (oidc.caFile ?? oidc.ca) && `${SETTINGS}/oidc-ca.crt`,
     }),
   };
   const single = Object.entries({ ...defaults, ...apiServer.extraArgs });
@@ -73,10 +73,13 @@ export function apiServerFiles({ spec, attachment }: NodeSettings, encryptionKey
       },
     ],
   };
-  const policy = audit.policyFile ? attachment(audit.policyFile) : readAsset('kubeadm/audit-policy.yaml');
+  const policy = audit.policyFile
+    ? attachment(audit.policyFile)
+    : (audit.policy ?? readAsset('kubeadm/audit-policy.yaml'));
+  const issuerCa = oidc?.caFile ? attachment(oidc.caFile) : oidc?.ca;
   return [
     ...(encryptSecrets ? [{ path: `${SETTINGS}/encryption.json`, content: JSON.stringify(encryption) }] : []),
     ...(audit.enabled ? [{ path: `${SETTINGS}/audit-policy.yaml`, content: policy }] : []),
-    ...(oidc?.caFile ? [{ path: `${SETTINGS}/oidc-ca.crt`, content: attachment(oidc.caFile) }] : []),
+    ...(issuerCa === undefined ? [] : [{ path: `${SETTINGS}/oidc-ca.crt`, content: issuerCa }]),
   ];
 }

@@ -64,16 +64,17 @@ export function containerdConfig(settings: RuntimeSettings): string {
 function mirrorFiles({ spec, attachment }: NodeSettings): HostFile[] {
   const files: HostFile[] = [];
   const tables = new Map<string, string[]>();
-  spec.registry.mirrors.forEach(({ registry, url, caFile, insecureSkipVerify }, index) => {
+  spec.registry.mirrors.forEach(({ registry, url, caFile, ca, insecureSkipVerify }, index) => {
     const caPath = `${REGISTRIES}/slipway-mirror-${index}.crt`;
-    if (caFile) files.push({ path: caPath, content: attachment(caFile), mode: '0644' });
+    const authority = caFile ? attachment(caFile) : ca;
+    if (authority !== undefined) files.push({ path: caPath, content: authority, mode: '0644' });
     const { origin, pathname, host } = new URL(url);
     const prefix = pathname.replace(/\/+$/, '').replace(/^\/v2(?=\/|$)/, '');
     const add = (name: string, address: string, overridePath: boolean): void => {
       const lines = [
         `[host.${toml(address)}]`,
         'capabilities = ["pull", "resolve"]',
-        ...(caFile ? [`ca = ${toml(caPath)}`] : []),
+        ...(authority === undefined ? [] : [`ca = ${toml(caPath)}`]),
         ...(insecureSkipVerify ? ['skip_verify = true'] : []),
         ...(overridePath ? ['override_path = true'] : []),
       ];

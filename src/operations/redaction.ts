@@ -18,7 +18,7 @@ const DEADLINE_MS = 30_000;
 
 function referencesIn(node: unknown): SecretRef[] {
   if (typeof node !== 'object' || node === null) return [];
-  const [only, ...others] = Object.entries(node);
+  const [only, ...others] = Object.entries(node).filter(([name]) => name !== 'key');
   const isReference = others.length === 0 && /^(?:env|file)$/.test(only?.[0] ?? '') && typeof only?.[1] === 'string';
   return isReference ? [node as SecretRef] : Object.values(node).flatMap(referencesIn);
 }

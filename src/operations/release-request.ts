@@ -38,7 +38,9 @@ export function networkOf(
   const registries =
     first === 'release' ? { ...forNodes, ...forRelease } : { ...(!forNodes['*'] && forRelease), ...forNodes };
   const ca = [spec.release, ...mirrors]
-    .flatMap(({ caFile }) => (caFile ? Buffer.from(attachments[caFile] ?? '', 'base64').toString() : []))
+    .flatMap(({ caFile, ca: text }) =>
+      caFile ? Buffer.from(attachments[caFile] ?? '', 'base64').toString() : (text ?? []),
+    )
     .join('\n');
   return {
     mirrors: { ...spec.release.mirrors, registries },

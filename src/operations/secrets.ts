@@ -1,4 +1,4 @@
-import { messageOf, SlipwayError } from '../model/error.ts';
+import { findingOf, messageOf, SlipwayError } from '../model/error.ts';
 import type { SecretRef } from '../spec/schema.ts';
 import type { Environment } from '../util/process.ts';
 import { decodeText, readBounded } from '../util/text.ts';
@@ -18,9 +18,10 @@ export async function readSecret(reference: SecretRef, env: Environment): Promis
       `Export ${reference.env}, then repeat the command.`,
     );
   }
-  const { file } = reference;
+  const { file, key } = reference;
+  let text: string;
   try {
-    return decodeText(await readBounded(file, MAX_SECRET_BYTES), file);
+    text = decodeText(await readBounded(file, MAX_SECRET_BYTES), file);
   } catch (error) {
     throw missing(
       `The credential in ${file} cannot be read: ${messageOf(error)}`,
@@ -28,6 +29,19 @@ export async function readSecret(reference: SecretRef, env: Environment): Promis
       'Put the credential there, or correct the path.',
     );
   }
+  if (key === undefined) return text;
+  const { parseYaml } = await import('../util/yaml.ts');
+  let root;
+  try {
+    root = parseYaml(text, file)[0]?.root;
+  } catch (error) {
+    // A parser's message may quote the text, which is secret.
+    const line = findingOf(error).location?.line ?? 1;
+    throw missing(`${file} is not valid YAML, at line ${line}.`, file, 'Correct it. Put values with signs in quotes.');
+  }
+  const node = root?.kind === 'map' ? root.entries.get(key)?.node : undefined;
+  if (node?.kind === 'scalar' && node.value !== null && node.text !== '') return node.text;
+  throw missing(`${file} has no text under the key ${key}.`, file, `Add "${key}: VALUE" at its top level.`);
 }
 
 /** A password or a user name. An editor's final line break is no part of it. */

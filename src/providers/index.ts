@@ -1,10 +1,21 @@
+import { SlipwayError } from '../model/error.ts';
+import { clusterSubject } from '../model/finding.ts';
+import { providerName } from '../spec/groups.ts';
 import type { Provider, ProviderContext } from './provider.ts';
 
 /** Loads only the provider that the cluster uses. */
 export async function openProvider(context: ProviderContext): Promise<Provider> {
-  if (context.cluster.spec.provider.ssh) {
+  const name = providerName(context.cluster.spec);
+  if (name === 'ssh') {
     const { SshProvider } = await import('./ssh/provider.ts');
     return new SshProvider(context);
+  }
+  if (name !== 'local') {
+    throw new SlipwayError(`Provider ${name} is not available in this version of Slipway.`, {
+      code: 'PROVIDER_UNAVAILABLE',
+      subject: clusterSubject(context.cluster.metadata.name),
+      fix: 'Use provider "ssh" with machines that you have made, or "local" for containers on this computer.',
+    });
   }
   const { LocalProvider } = await import('./local/provider.ts');
   return new LocalProvider(context);

@@ -11,9 +11,26 @@ const MAX_ATTACHMENT_BYTES = 2 ** 20;
 /** Fields that name a file whose content is stored with the cluster. */
 const STORED = new Set(['caFile', 'policyFile', 'source']);
 /** Fields that name a file which stays where it is: a credential, or a folder to mount. */
-const LEFT_IN_PLACE = new Set(['keyFile', 'file', 'configFile', 'knownHostsFile', 'hostPath']);
+const LEFT_IN_PLACE = new Set([
+  'keyFile',
+  'file',
+  'configFile',
+  'knownHostsFile',
+  'hostPath',
+  'hardwareCsv',
+  'cloudsFile',
+]);
 /** Maps whose keys are the user's own, and add-ons, which are stored as rendered. */
-const OPAQUE = new Set(['labels', 'extraArgs', 'featureGates', 'requiredClaims', 'registries', 'addons']);
+const OPAQUE = new Set([
+  'labels',
+  'extraArgs',
+  'featureGates',
+  'requiredClaims',
+  'registries',
+  'addons',
+  'selector',
+  'metadata',
+]);
 
 export const resolvePath = (directory: string, path: string): string =>
   resolve(directory, path.replace(/^~(?=\/|$)/, homedir()));

@@ -1,6 +1,9 @@
 import type { Role } from '../model/results.ts';
 import { durationOf } from '../util/duration.ts';
 import type { ClusterSpec, Group } from './schema.ts';
+import { type ProviderName, PROVIDERS } from './schema/providers/index.ts';
+
+export type { AvailableProvider, ProviderName } from './schema/providers/index.ts';
 
 export interface NamedGroup {
   readonly role: Role;
@@ -8,8 +11,6 @@ export interface NamedGroup {
   readonly size: number;
   readonly group: Group;
 }
-
-export type ProviderName = 'local' | 'ssh';
 
 /** Names that Slipway's own machines use, and so no worker group may. */
 export const RESERVED_GROUP_NAMES: readonly string[] = ['control-plane', 'etcd', 'cp', 'lb'];
@@ -28,7 +29,14 @@ export const groupsOf = (spec: ClusterSpec): NamedGroup[] => [
   ...spec.workers.map((group) => named('worker', group.name, group)),
 ];
 
-export const providerName = (spec: ClusterSpec): ProviderName => (spec.provider.ssh ? 'ssh' : 'local');
+export const providerName = (spec: ClusterSpec): ProviderName =>
+  PROVIDERS.find((name) => spec.provider[name]) ?? 'local';
+
+/** How the groups' `hosts` are logged in to, under whichever provider. */
+export function sshOf({ provider }: ClusterSpec): ClusterSpec['provider']['ssh'] {
+  const { vsphere, metal, openstack, azure, cloudDirector } = provider;
+  return provider.ssh ?? (vsphere ?? metal ?? openstack ?? azure ?? cloudDirector)?.ssh;
+}
 
 export interface Rollout {
   readonly strategy: 'in-place' | 'replace';

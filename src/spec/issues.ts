@@ -5,7 +5,6 @@ import type { Path } from '../util/yaml.ts';
 import { describePath, type Fault } from './fault.ts';
 import { clusterSchema } from './schema.ts';
 import { secretRef } from './schema/fields.ts';
-import { UNAVAILABLE_PROVIDERS } from './schema/machines.ts';
 import { fieldPaths, fieldsOf, isMapping, schemaAt, unwrap } from './shape.ts';
 
 type Issue = z.core.$ZodIssue;
@@ -93,7 +92,8 @@ function translate(issue: Issue, path: Path): Fault[] {
 
 /** The value for a message, unless it stands where a secret might have been pasted. */
 function shown(path: Path, input: unknown): string | undefined {
-  const sensitive = /^(pass|sudoPass|secret|username|keyFile|hostKey$|url|issuerUrl|http|repository|mirrors)/;
+  const sensitive =
+    /^(pass|sudoPass|secret|token|apiToken|clientSecret|applicationCredential|privateKey|cloudConfig|ca$|trustedCa|username|keyFile|hostKey$|url|issuerUrl|http|repository|mirrors)/;
   if (path.some((step) => sensitive.test(String(step)))) return undefined;
   if (typeof input === 'number') return String(input);
   return typeof input === 'string' && !/[@\n]/.test(input) ? quoted(input) : undefined;
@@ -121,16 +121,11 @@ function unknownField(parent: Path, key: string): Fault {
   const fields = Object.keys(fieldsOf(schema));
   const says = 'is not a known field';
 
-  const provider = parent.join('.') === 'spec.provider' ? suggest(key, UNAVAILABLE_PROVIDERS) : undefined;
-  if (provider) {
-    const fix = 'Use provider "ssh" with machines that you have made, or "local" for containers on this computer.';
-    return { code: 'PROVIDER_UNAVAILABLE', path, says: 'is not available in this version of Slipway', fix };
-  }
   if (schema && unwrap(schema) === secretRef && !suggest(key, fields)) {
     return {
       code,
       path: parent,
-      says: 'has a field other than env and file',
+      says: 'has a field other than env, file and key',
       fix: 'Write {env: NAME} or {file: PATH}.',
       meant: parent,
     };

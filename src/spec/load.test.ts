@@ -103,7 +103,7 @@ describe('one mistake gives one finding', () => {
     ['controlPlane: {labels: {a/b/c: x}}', 'SPEC_INVALID', 'not a valid key'],
     ['controlPlane: {taints: [{key: a, effect: noschedule}]}', 'SPEC_INVALID', '"NoSchedule"'],
     ['kubernetes: {etcd: {extraArgs: {--quota: 1}}}', 'SPEC_INVALID', 'Write quota:'],
-    ['provider: {vsphere: {}}, endpoint: {host: 192.0.2.1}', 'PROVIDER_UNAVAILABLE', 'not available'],
+    ['provider: {vspere: {}}, endpoint: {host: 192.0.2.1}', 'SPEC_UNKNOWN_FIELD', 'vsphere'],
     ['provider: {local: {}, ssh: {}}', 'SPEC_INVALID', 'only one'],
     ['provider: {}', 'SPEC_MISSING_FIELD', 'local, ssh'],
     [`${SSH}, endpoint: {host: lb}, controlPlane: {hosts: [a, b, 192.0.2.300]}`, 'SPEC_INVALID', '192.0.2.300'],

@@ -2,15 +2,10 @@ import * as z from 'zod';
 import { isAddress } from '../util/cidr.ts';
 import { backups } from './schema/backups.ts';
 import { complaint, labelKey, labels } from './schema/fields.ts';
-import {
-  endpoint,
-  group,
-  type hostEntry,
-  provider,
-  type sshSettings,
-  type taint,
-  workerGroup,
-} from './schema/machines.ts';
+import { gitops, repair } from './schema/fleet.ts';
+import type { hostEntry, sshSettings } from './schema/login.ts';
+import { endpoint, group, type taint, workerGroup } from './schema/machines.ts';
+import { provider } from './schema/providers/index.ts';
 import { addon, kubernetes, network, proxy, registry, release } from './schema/software.ts';
 
 export type { SecretRef } from './schema/fields.ts';
@@ -35,7 +30,7 @@ const metadata = z.strictObject({
 
 const spec = z.strictObject({
   kubernetes: kubernetes.prefault({}).describe('The version and settings of Kubernetes.'),
-  provider: provider.prefault({ local: {} }).describe('Where the machines come from: exactly one of local and ssh.'),
+  provider: provider.prefault({ local: {} }).describe('Where the machines come from: exactly one provider.'),
   endpoint: endpoint.optional().describe('The address of the API. Provider `ssh` needs it for several control planes.'),
   controlPlane: group.prefault({}).describe('The control-plane machines: an odd number, unless etcd has its own.'),
   etcd: group.optional().describe('An odd number of machines for etcd. Leave it out for etcd on the control planes.'),
@@ -49,6 +44,8 @@ const spec = z.strictObject({
   proxy: proxy.optional().describe('The HTTP proxy of the machines.'),
   registry: registry.prefault({}).describe('Image registries.'),
   backups: backups.optional().describe('Where backups go, who can open them, and how often they are made.'),
+  gitops: gitops.optional().describe('Keep the spec in a git repository, with Flux. It has no effect in this version.'),
+  repair: repair.optional().describe('Replace failed machines with no one acting. It has no effect in this version.'),
   deletionProtection: z.boolean().optional().describe('While this is true, `delete` refuses the cluster.'),
 });
 
@@ -61,6 +58,8 @@ export const clusterSchema = z.strictObject({
 
 /** A cluster with its defaults filled in. Parsing it again gives the same value. */
 export type Cluster = z.output<typeof clusterSchema>;
+/** A cluster as it is written, before defaults. */
+export type ClusterInput = z.input<typeof clusterSchema>;
 export type ClusterSpec = Cluster['spec'];
 export type Group = z.output<typeof group>;
 export type WorkerGroup = z.output<typeof workerGroup>;
@@ -70,5 +69,5 @@ export type SshSettings = z.output<typeof sshSettings>;
 export type Taint = z.output<typeof taint>;
 export type Endpoint = z.output<typeof endpoint>;
 
-export const endpointType = ({ host, type }: Pick<Endpoint, 'host' | 'type'>): 'floating' | 'external' =>
+export const endpointType = ({ host, type }: Pick<Endpoint, 'host' | 'type'>): NonNullable<Endpoint['type']> =>
   type ?? (isAddress(host) ? 'floating' : 'external');

@@ -1,4 +1,4 @@
-import type { ProviderName } from './groups.ts';
+import type { AvailableProvider } from './groups.ts';
 import { defaultCluster } from './load.ts';
 import { API_VERSION } from './schema.ts';
 
@@ -47,7 +47,7 @@ const SSH = `  # Machines are existing Linux hosts. Replace every 192.0.2.x addr
 `;
 
 /** A commented spec to start from. Throws if the name is not a valid cluster name. */
-export function starterSpec(name: string, provider: ProviderName): string {
+export function starterSpec(name: string, provider: AvailableProvider): string {
   defaultCluster(name);
   // Other YAML tools would read these names as a number, a date, a boolean or null.
   const scalar = /^(\d.*|e-?\d+|y|n|yes|no|on|off|true|false|null)$/.test(name) ? `"${name}"` : name;

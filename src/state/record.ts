@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { storedAddons } from '../addons/stored.ts';
 import { parseCluster } from '../spec/load.ts';
-import { hostEntry } from '../spec/schema/machines.ts';
+import { hostEntry } from '../spec/schema/login.ts';
 
 const keyPair = z.object({ certificate: z.string(), key: z.string() });
 const address = z.object({ host: z.string(), port: z.number() });

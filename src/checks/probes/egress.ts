@@ -74,7 +74,7 @@ async function checkMirror(
   const url = new URL(mirror.url);
   const login = await loginOf(mirror, egress);
   const proxyLogin = await loginOf(egress.spec.proxy ?? {}, egress);
-  const authorities = mirror.caFile ? [egress.attachment(mirror.caFile)] : [];
+  const authorities = mirror.caFile ? [egress.attachment(mirror.caFile)] : mirror.ca ? [mirror.ca] : [];
   const attempt = (direct: boolean): Promise<Answer> => {
     const signal = AbortSignal.any([outer, AbortSignal.timeout(ANSWER_MS)]);
     return logIn(url, login, (target) => {

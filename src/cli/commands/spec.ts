@@ -1,9 +1,11 @@
 import { writeFile } from 'node:fs/promises';
 import { stringify } from 'yaml';
 import { codeOf, messageOf } from '../../model/error.ts';
-import type { ProviderName } from '../../spec/groups.ts';
+import type { AvailableProvider } from '../../spec/groups.ts';
+import type { LoadedSpec } from '../../spec/load.ts';
 import { starterSpec } from '../../spec/starter.ts';
 import { fileError } from '../../util/text.ts';
+import type { ImportFlags } from '../import-options.ts';
 import type { Session } from '../session.ts';
 import { oneLine, plural, printable } from '../text.ts';
 import { readSpec } from './spec-file.ts';
@@ -11,7 +13,7 @@ import { readSpec } from './spec-file.ts';
 export async function init(
   session: Session,
   name: string,
-  { provider, file }: { provider: ProviderName; file: string },
+  { provider, file }: { provider: AvailableProvider; file: string },
 ): Promise<void> {
   const content = starterSpec(name, provider);
   if (file === '-') return session.result({ name, provider, content }, () => content);
@@ -25,16 +27,25 @@ export async function init(
   session.result({ name, provider, file }, () => `Wrote ${oneLine(file)}. Edit it, then run:\n  ${next.join('\n  ')}`);
 }
 
-export async function validate(session: Session, { file }: { file: string }): Promise<void> {
-  const { cluster, warnings } = await readSpec(session, file);
+type FileOptions = ImportFlags & { readonly file: string };
+
+/** Only the form is checked here, so what `apply` would refuse is a warning. */
+async function readForm(session: Session, options: FileOptions): Promise<Pick<LoadedSpec, 'cluster' | 'warnings'>> {
+  const { cluster, warnings, blockers = [] } = await readSpec(session, options.file, options);
+  const softened = blockers.map((finding) => ({ ...finding, severity: 'warning' as const }));
+  return { cluster, warnings: [...softened, ...warnings] };
+}
+
+export async function validate(session: Session, options: FileOptions): Promise<void> {
+  const { cluster, warnings } = await readForm(session, options);
   const { name } = cluster.metadata;
   if (!session.json) session.warn(warnings);
   const caveat = warnings.length > 0 ? `, with ${plural(warnings.length, 'warning')}` : '';
   session.result({ ok: true, name, findings: warnings }, () => `The spec of cluster ${name} is valid${caveat}.`);
 }
 
-export async function convert(session: Session, { file }: { file: string }): Promise<void> {
-  const { cluster, warnings } = await readSpec(session, file);
+export async function convert(session: Session, options: FileOptions): Promise<void> {
+  const { cluster, warnings } = await readForm(session, options);
   session.warn(warnings);
   // YAML 1.1, as Kubernetes reads it, so that "yes" and "1.30" keep their quotes.
   const yaml = stringify(cluster, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false });

@@ -1,8 +1,9 @@
 import { canonicalAddress, isAddress } from '../../util/cidr.ts';
 import { type Fault, repeats } from '../fault.ts';
-import { providerName, RESERVED_GROUP_NAMES } from '../groups.ts';
+import { providerName, RESERVED_GROUP_NAMES, sshOf } from '../groups.ts';
 import { type ClusterSpec, endpointType } from '../schema.ts';
 import { ENDPOINT, type PlacedGroup, placedGroups, placedHosts, PROVIDER } from './places.ts';
+import { checkProviderFields } from './providers.ts';
 import { checkRollout } from './rollout.ts';
 
 export function* checkMachines(spec: ClusterSpec, clusterName: string): Generator<Fault> {
@@ -17,7 +18,12 @@ export function* checkMachines(spec: ClusterSpec, clusterName: string): Generato
     clusterName,
   );
   yield* checkHosts(spec);
-  const faults = providerName(spec) === 'ssh' ? checkSsh(spec, groups) : checkLocal(spec, groups);
+  const name = providerName(spec);
+  const faults = [
+    ...checkProviderFields(spec, groups),
+    ...(name === 'ssh' ? checkSsh(spec, groups) : []),
+    ...(name === 'local' ? checkLocal(spec, groups) : checkEndpoint(spec)),
+  ];
   for (const fault of faults) yield { ...fault, reads: [PROVIDER, ...(fault.reads ?? [])] };
 }
 
@@ -105,7 +111,7 @@ const canonical = (host: string): string => (isAddress(host) ? canonicalAddress(
 function* checkHosts(spec: ClusterSpec): Generator<Fault> {
   const code = 'SPEC_DUPLICATE';
   const hosts = placedHosts(spec);
-  const { ssh } = spec.provider;
+  const ssh = sshOf(spec);
   // Forwarded ports put several hosts behind one address.
   const dialled = repeats(hosts, ({ host }) => `${canonical(host.address)} ${host.port ?? ssh?.port ?? 22}`);
   for (const { host, path } of dialled) {
@@ -156,14 +162,6 @@ function* checkSsh({ endpoint }: ClusterSpec, groups: PlacedGroup[]): Generator<
         fix,
       };
     }
-    if (group.machine.mounts.length + group.machine.ports.length > 0) {
-      yield {
-        code: 'PROVIDER_MISMATCH',
-        path: [...path, 'machine'],
-        says: 'is for provider local only',
-        fix: 'Remove it.',
-      };
-    }
     if (role === 'control-plane' && size > 1 && !endpoint) {
       yield {
         code: 'ENDPOINT_MISSING',
@@ -174,6 +172,9 @@ function* checkSsh({ endpoint }: ClusterSpec, groups: PlacedGroup[]): Generator<
       };
     }
   }
+}
+
+function* checkEndpoint({ endpoint }: ClusterSpec): Generator<Fault> {
   if (endpoint && endpointType(endpoint) === 'floating' && endpoint.port !== 6443) {
     const fix = 'Leave the port out, or set `type: external` if a load balancer listens there.';
     const says = 'must be 6443, since a floating address leads straight to an API server';
@@ -183,8 +184,8 @@ function* checkSsh({ endpoint }: ClusterSpec, groups: PlacedGroup[]): Generator<
     const fix = 'Write the address here, and add the name to spec.kubernetes.certSANs.';
     yield { code: 'ENDPOINT_INVALID', path: [...ENDPOINT, 'host'], says: 'must be an IP address to be floating', fix };
   }
-  if (endpoint?.interface && endpointType(endpoint) === 'external') {
-    const says = 'has no effect on an external endpoint';
+  if (endpoint?.interface && endpointType(endpoint) !== 'floating') {
+    const says = 'has no effect on an endpoint that is not floating';
     yield { code: 'SPEC_NO_EFFECT', warning: true, path: [...ENDPOINT, 'interface'], says, fix: 'Remove it.' };
   }
 }

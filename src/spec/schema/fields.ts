@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { isAddress, isCidr } from '../../util/cidr.ts';
+import { DURATION_FIX, durationOf } from '../../util/duration.ts';
 
 /** A zod issue carries one string, so the fix travels on its second line. */
 export const complaint = (message: string, fix: string): { error: string } => ({ error: `${message}\n${fix}` });
@@ -23,6 +24,31 @@ const printable = z
 
 export const line = printable
   .regex(/^[^\r\n]+$/, complaint('must be one line of text and not empty', 'Give it a value, or remove the field.'));
+
+export const lines = z.array(line).optional();
+export const textMap = z.record(line, z.string()).optional();
+
+export const duration = z
+  .string()
+  .refine((text) => durationOf(text) !== undefined, complaint('is not a duration', DURATION_FIX));
+
+export const certificates = z
+  .string()
+  .refine(
+    (text) => /^-----BEGIN CERTIFICATE-----\s*$/m.test(text) && !text.includes('PRIVATE KEY'),
+    complaint(
+      'must hold certificates in PEM form, and no key',
+      'Write "|", and under it the lines from BEGIN CERTIFICATE to END CERTIFICATE.',
+    ),
+  )
+  .optional();
+
+/** A CA as a file or as text. The mapping that takes these is refined with `oneCa`. */
+export const caFields = (meaning: string): { caFile: z.ZodOptional<z.ZodString>; ca: typeof certificates } => ({
+  caFile: line.optional().describe(meaning),
+  ca: certificates.describe('The same as PEM text, instead of `caFile`.'),
+});
+export const oneCa = oneOf(['caFile', 'ca'], 0);
 
 const NAME_FIX = 'Use lower-case letters, digits and "-", and begin and end with a letter or digit.';
 export const dnsLabel = z.string().regex(DNS_LABEL, complaint('is not a DNS label of at most 63 characters', NAME_FIX));
@@ -77,7 +103,7 @@ export function oneOf(keys: readonly string[], least: 0 | 1 = 1): (value: object
 }
 
 /** Credentials are named, never written into a spec. */
-export type SecretRef = { env: string } | { file: string };
+export type SecretRef = { env: string } | { file: string; key?: string };
 
 const SECRET_VALUE = complaint(
   'must be a reference to a secret, not the secret itself',
@@ -96,10 +122,12 @@ export const secretRef = z
         .optional()
         .describe('The environment variable that holds the value.'),
       file: line.optional().describe('The file that holds the value.'),
+      key: line.optional().describe('With `file`: the file is a YAML or JSON mapping, and this key holds the value.'),
     },
     { error: (issue) => (issue.code === 'invalid_type' ? SECRET_VALUE.error : undefined) },
   )
   .superRefine(oneOf(['env', 'file']))
+  .superRefine(oneOf(['env', 'key'], 0))
   .meta({ id: 'SecretRef' }) as unknown as z.ZodType<SecretRef, SecretRef>;
 
 /** Any scalar, kept as text. */

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { cidr, complaint, component, dnsLabel, dnsName, isHost, line, oneOf, secretRef, url } from './fields.ts';
+import { caFields, cidr, complaint, component, dnsLabel, dnsName, isHost, line, oneCa, oneOf, secretRef, url } from './fields.ts';
 
 export const NAMED_ADDONS: readonly string[] = ['cert-manager', 'metrics-server', 'local-path-storage'];
 
@@ -11,16 +11,17 @@ const oidc = z.strictObject({
   groupsClaim: line.optional().describe('The claim that holds the groups.'),
   groupsPrefix: z.string().optional().describe('Put before each group name.'),
   requiredClaims: z.record(line, z.string()).default({}).describe('Claims that a token must have, with their values.'),
-  caFile: line.optional().describe("The CA that signed the issuer's certificate."),
-});
+  ...caFields("The CA that signed the issuer's certificate."),
+}).superRefine(oneCa);
 
 const audit = z.strictObject({
   enabled: z.boolean().default(true).describe('Write an audit log on each control plane.'),
   policyFile: line.optional().describe('An audit policy to use instead of the built-in one.'),
+  policy: z.string().min(1).optional().describe('The same as YAML text, instead of `policyFile`.'),
   maxAgeDays: z.int().min(0).default(30).describe('How long old log files are kept.'),
   maxBackups: z.int().min(0).default(10).describe('How many old log files are kept.'),
   maxSizeMb: z.int().min(1).default(100).describe('The size in megabytes at which the log is rotated.'),
-});
+}).superRefine(oneOf(['policyFile', 'policy'], 0));
 
 export const kubernetes = z.strictObject({
   version: z
@@ -112,7 +113,7 @@ export const release = z.strictObject({
     .enum(['packages', 'upstream'])
     .optional()
     .describe("`packages` builds the release from conda-forge and Debian; `upstream` uses Kubernetes' own downloads."),
-  caFile: line.optional().describe('A CA to trust when downloading from the mirrors.'),
+  ...caFields('A CA to trust when downloading from the mirrors.'),
   mirrors: z
     .strictObject({
       kubernetes: url().optional().describe('A mirror of the Kubernetes downloads.'),
@@ -126,7 +127,7 @@ export const release = z.strictObject({
     })
     .prefault({})
     .describe('Where to download from instead of the public sites.'),
-});
+}).superRefine(oneCa);
 
 export const proxy = z.strictObject({
   http: url().optional().describe('The proxy for HTTP.'),
@@ -148,11 +149,11 @@ export const registry = z.strictObject({
           .refine((value) => value === '*' || isRegistry(value), NOT_A_REGISTRY)
           .describe('The registry that is mirrored, as host or host:port, or "*" for all.'),
         url: url().describe('The URL of the mirror.'),
-        caFile: line.optional().describe("The CA that signed the mirror's certificate."),
+        ...caFields("The CA that signed the mirror's certificate."),
         insecureSkipVerify: z.boolean().default(false).describe("Do not verify the mirror's certificate."),
         username: secretRef.optional().describe('The user name for the mirror.'),
         password: secretRef.optional().describe('The password for the mirror.'),
-      }),
+      }).superRefine(oneCa),
     )
     .default([])
     .describe('Mirrors that the nodes pull images from.'),
