@@ -29,6 +29,8 @@ export interface Finding {
   readonly fix: string;
   readonly location?: Location;
   readonly evidence?: readonly Evidence[];
+  /** An option, and its value, that would settle it: ['--kubernetes-version', '1.34']. */
+  readonly flags?: readonly string[];
 }
 
 export const machineSubject = (name: string): Subject => ({ kind: 'Machine', name });

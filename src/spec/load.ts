@@ -21,6 +21,10 @@ export const SPEC_LIMITS: YamlLimits = { maxBytes: 2 ** 20, maxDepth: 64, maxAli
 export interface LoadedSpec {
   readonly cluster: Cluster;
   readonly warnings: Finding[];
+  /** Errors that leave the file well formed. `plan` lists them and `apply` refuses. */
+  readonly blockers?: Finding[];
+  /** Set for another tool's file. */
+  readonly format?: 'eksa' | 'kubeone' | 'capi' | 'cse';
   /** What the spec's relative paths start from. Absolute. */
   readonly directory: string;
   /** Where a field is, as in ['spec', 'workers', 0], or else the nearest of its parents that the file has. */
@@ -58,6 +62,27 @@ export function parseSpec(bytes: Uint8Array | string, file: string): LoadedSpec 
 
   if (!parsed.success || findings.some(isError)) throw refusal(findings);
   return { cluster: parsed.data, warnings: findings, directory: dirname(resolve(file)), locate };
+}
+
+/**
+ * As much of a converted spec as is valid, and what is wrong with the rest. There is no cluster if its name or its
+ * provider is at fault, since a default in their place would be another cluster.
+ */
+export function salvageSpec(
+  input: Record<string, unknown>,
+  file: string,
+  originOf: (path: Path) => { location: Location; source: string | undefined },
+): { cluster: Cluster | undefined; findings: Finding[] } {
+  const formFaults = faultsOf(clusterSchema.safeParse(input, { reportInput: true }).error?.issues ?? []);
+  const { value, dropped } = salvage(clusterSchema, input, []);
+  const { faults } = checkValidParts(input.spec, value?.metadata.name ?? '', formFaults);
+  const findings = [...formFaults, ...faults].map((fault) => {
+    const finding = findingOf(fault, { kind: 'File', name: file });
+    const { location, source } = originOf(fault.path);
+    return { ...finding, location, message: source ? `${finding.message} It comes from ${source}.` : finding.message };
+  });
+  const isWhole = !dropped.some((path) => ['spec', 'spec.provider'].includes(path.join('.')));
+  return { cluster: isWhole ? value : undefined, findings };
 }
 
 /** A stored or generated value as a Cluster. Only the schema applies, so a newer check never locks out a live cluster. */

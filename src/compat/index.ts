@@ -1,0 +1,14 @@
+import type { Command } from 'commander';
+import type { Dispatch } from '../cli/definitions.ts';
+
+/** Adds a tool's own verbs and flags to `program`, which stands for that tool and has none of Slipway's options. */
+export type DefineTool = (program: Command, dispatch: Dispatch) => void;
+
+export interface Tool {
+  readonly summary: string;
+  readonly example: string;
+  load(): Promise<DefineTool>;
+}
+
+/** The other tools' command lines, by the word after `slipway`. */
+export const TOOLS: Readonly<Record<string, Tool>> = {};
