@@ -1,24 +1,42 @@
 import { addAbortSignal } from 'node:stream';
-import { type LoadedSpec, loadSpec, parseSpec, SPEC_LIMITS } from '../../spec/load.ts';
+import { IMPORT_LIMITS } from '../../importers/detect.ts';
+import { type Given, type LoadOptions, loadSpec } from '../../operations/load-spec.ts';
+import type { LoadedSpec } from '../../spec/load.ts';
 import { tooLarge } from '../../util/text.ts';
+import { type ImportFlags, importFlagsOf } from '../import-options.ts';
 import type { Session } from '../session.ts';
 import { usageError } from '../usage.ts';
 
 const STDIN = '<stdin>';
 
-/** The spec that `-f` names. */
-export async function readSpec(session: Session, file: string): Promise<LoadedSpec> {
-  if (file === '') throw usageError('The file name after -f is empty.', 'Give a path, or - for standard input.');
-  if (file !== '-') return loadSpec(file);
+/** A path as it is, and for "-" what standard input holds. */
+export async function givenAs(session: Session, file: string): Promise<Given> {
+  if (file === '') throw usageError('The name of a file is empty.', 'Give a path, or - for standard input.');
+  if (file !== '-') return file;
   const chunks: Buffer[] = [];
   let size = 0;
   try {
     for await (const chunk of addAbortSignal(session.interrupt, session.terminal.stdin) as AsyncIterable<Buffer>) {
-      if ((size += chunk.length) > SPEC_LIMITS.maxBytes) throw tooLarge(STDIN, SPEC_LIMITS.maxBytes);
+      if ((size += chunk.length) > IMPORT_LIMITS.maxBytes) throw tooLarge(STDIN, IMPORT_LIMITS.maxBytes);
       chunks.push(chunk);
     }
   } finally {
     session.interrupt.throwIfAborted();
   }
-  return parseSpec(Buffer.concat(chunks), STDIN);
+  return { file: STDIN, bytes: Buffer.concat(chunks) };
+}
+
+/** The spec that `-f` names, in any format. `own` is for a command that finds some of the files its own way. */
+export async function readSpec(
+  session: Session,
+  file: string,
+  flags: ImportFlags = {},
+  own: LoadOptions = {},
+): Promise<LoadedSpec> {
+  const { tfjson, include, ...rest } = importFlagsOf(flags);
+  if (file === '-' && tfjson === '-')
+    throw usageError('Only one file can be standard input.', 'Give the other a path.');
+  const terraform = own.terraform ?? (tfjson === undefined ? undefined : await givenAs(session, tfjson));
+  const { env } = session.terminal;
+  return loadSpec(await givenAs(session, file), { env, ...rest, extras: include, ...own, terraform });
 }
