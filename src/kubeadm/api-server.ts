@@ -2,9 +2,11 @@ import type { HostFile } from '../host/files.ts';
 import type { NodeSettings } from '../node/settings.ts';
 import { type ClusterSpec, endpointType } from '../spec/schema.ts';
 import { readAsset } from '../util/assets.ts';
+import { encryptionConfig, type EncryptionKeys } from './encryption.ts';
 
 /** Mounted into the API server. */
 export const SETTINGS = '/etc/kubernetes/api-server';
+export const ENCRYPTION_CONFIG = `${SETTINGS}/encryption.json`;
 const AUDIT_LOGS = '/var/log/kubernetes/audit';
 
 /** A list of pairs, because some flags repeat. */
@@ -28,7 +30,7 @@ export function apiServerFlags(spec: ClusterSpec): Flags {
     'shutdown-delay-duration': `${shutdownDelaySeconds(spec)}s`,
     // Without it, open watches keep a stopping server alive for a minute.
     'shutdown-watch-termination-grace-period': '1s',
-    ...(encryptSecrets && { 'encryption-provider-config': `${SETTINGS}/encryption.json` }),
+    ...(encryptSecrets && { 'encryption-provider-config': ENCRYPTION_CONFIG }),
     ...(audit.enabled && {
       'audit-policy-file': `${SETTINGS}/audit-policy.yaml`,
       'audit-log-path': `${AUDIT_LOGS}/audit.log`,
@@ -61,24 +63,14 @@ export const apiServerVolumes = ({ kubernetes }: ClusterSpec): object[] => [
     : []),
 ];
 
-export function apiServerFiles({ spec, attachment }: NodeSettings, encryptionKey: string): HostFile[] {
+export function apiServerFiles({ spec, attachment }: NodeSettings, keys: EncryptionKeys): HostFile[] {
   const { audit, oidc, encryptSecrets } = spec.kubernetes;
-  const encryption = {
-    apiVersion: 'apiserver.config.k8s.io/v1',
-    kind: 'EncryptionConfiguration',
-    resources: [
-      {
-        resources: ['secrets'],
-        providers: [{ secretbox: { keys: [{ name: 'key-1', secret: encryptionKey }] } }, { identity: {} }],
-      },
-    ],
-  };
   const policy = audit.policyFile
     ? attachment(audit.policyFile)
     : (audit.policy ?? readAsset('kubeadm/audit-policy.yaml'));
   const issuerCa = oidc?.caFile ? attachment(oidc.caFile) : oidc?.ca;
   return [
-    ...(encryptSecrets ? [{ path: `${SETTINGS}/encryption.json`, content: JSON.stringify(encryption) }] : []),
+    ...(encryptSecrets ? [{ path: ENCRYPTION_CONFIG, content: encryptionConfig(keys) }] : []),
     ...(audit.enabled ? [{ path: `${SETTINGS}/audit-policy.yaml`, content: policy }] : []),
     ...(issuerCa === undefined ? [] : [{ path: `${SETTINGS}/oidc-ca.crt`, content: issuerCa }]),
   ];

@@ -143,7 +143,9 @@ const initConfiguration = (node: NodeSettings): object => ({
 /** For the phases of `kubeadm init`, on a control plane or an etcd machine. */
 export function initFiles(node: NodeSettings, cluster: ClusterSettings): HostFile[] {
   // The API server reads its files once, so a change in them has to change its pod.
-  const restartOnChange = { metadata: { annotations: { 'slipway.dev/files': fingerprint(apiServerFiles(node, '')) } } };
+  const restartOnChange = {
+    metadata: { annotations: { 'slipway.dev/files': fingerprint(apiServerFiles(node, { encryptionKey: '' })) } },
+  };
   // Without this, an etcd that lost its data would come back as a new, empty cluster.
   const neverFound = [{ op: 'add', path: '/spec/containers/0/command/-', value: '--initial-cluster-state=existing' }];
   return [

@@ -87,7 +87,7 @@ export async function configureControlPlane(host: Host, config: Configuration, s
   const peers = [...node.peers, ...node.facts.addresses.map(({ cidr }) => networkOf(cidr))];
   const proxy = proxied ? await proxyEnvironment({ ...node, peers }) : {};
   const exported = Object.entries(proxy).map(([name, value]) => `${name}=${quote(value)} `);
-  const settings = apiServerFiles(node, pki.encryptionKey);
+  const settings = apiServerFiles(node, pki);
   const sealed = [...settings, ...config.files.filter(({ path }) => path.startsWith(MANIFESTS))].map(
     ({ path }) => path,
   );

@@ -6,6 +6,7 @@ import { diagnose } from '../diagnosis/rules/index.ts';
 import type { Snapshot } from '../diagnosis/snapshot.ts';
 import { KubeClient } from '../kube/client.ts';
 import { connectionFromKubeconfig } from '../kube/foreign.ts';
+import { everyKeyOf } from '../kubeadm/encryption.ts';
 import type { Diagnosis } from '../model/cause.ts';
 import { messageOf } from '../model/error.ts';
 import type { Finding, Subject } from '../model/finding.ts';
@@ -25,11 +26,15 @@ function referencesIn(node: unknown): SecretRef[] {
 
 /** The cluster's keys, and the credentials that its spec names. */
 async function recordSecrets({ record, context }: Session): Promise<string[]> {
-  const { encryptionKey, ...pairs } = record.pki;
+  const { encryptionKey: _key, encryption: _state, ...pairs } = record.pki;
   const named = await Promise.all(
     referencesIn(record.cluster.spec).map((reference) => readSecret(reference, context.env).catch(() => '')),
   );
-  const whole = [encryptionKey, ...Object.values(pairs).map(({ key }) => key), ...named];
+  const whole = [
+    ...everyKeyOf(record.pki).map(({ secret }) => secret),
+    ...Object.values(pairs).map(({ key }) => key),
+    ...named,
+  ];
   return [...whole.flatMap((secret) => [...partsOf(secret)]), ...credentialsIn(JSON.stringify(record.cluster.spec))];
 }
 

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { storedAddons } from '../addons/stored.ts';
 import { parseCluster } from '../spec/load.ts';
 import { hostEntry } from '../spec/schema/login.ts';
+import { encryptionState, unfinishedRotations } from './rotations.ts';
 
 const keyPair = z.object({ certificate: z.string(), key: z.string() });
 const address = z.object({ host: z.string(), port: z.number() });
@@ -68,7 +69,9 @@ const record = z.object({
     serviceAccount: z.object({ publicKey: z.string(), key: z.string() }),
     admin: keyPair,
     encryptionKey: z.string(),
+    encryption: encryptionState.optional(),
   }),
+  rotations: unfinishedRotations.optional(),
   machines: z.array(machine),
   etcd: z.object({
     /** Saved before any of them starts. */
