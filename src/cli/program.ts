@@ -1,6 +1,8 @@
 import { Argument, Command, Option } from 'commander';
+import { TOOLS } from '../compat/index.ts';
 import { addMachineCommands, addPipelineOptions } from './change-commands.ts';
 import { add, type Dispatch, name, timeout, withExamples } from './definitions.ts';
+import { addImportOptions } from './import-options.ts';
 import { addDiagnosisCommands } from './program-diagnosis.ts';
 
 export { type Dispatch, EXAMPLES } from './definitions.ts';
@@ -38,6 +40,11 @@ export function createProgram(dispatch: Dispatch, configure: (program: Command) 
   addMachineCommands(program, { dispatch, add, yes, timeout });
   addUseCommands(program, dispatch);
   addDiagnosisCommands(program, dispatch);
+  for (const command of program.commands) {
+    if (['validate', 'convert', 'plan', 'apply', 'adopt'].includes(command.name())) addImportOptions(command);
+  }
+  program.commandsGroup("Other tools' command lines:");
+  for (const [word, { summary, example }] of Object.entries(TOOLS)) add(program, word, summary, example);
   addToolCommands(program, dispatch);
   return program;
 }

@@ -1,4 +1,6 @@
-import { type Command, CommanderError } from 'commander';
+import { Command, CommanderError } from 'commander';
+import { TOOLS } from '../compat/index.ts';
+import type { Dispatch } from './definitions.ts';
 import { createProgram } from './program.ts';
 import { Session } from './session.ts';
 import type { Terminal } from './terminal.ts';
@@ -26,18 +28,27 @@ function withChartVersion(args: readonly string[]): readonly string[] {
 export const openSession = (args: readonly string[], terminal: Terminal, interrupt: AbortSignal): Session =>
   new Session(terminal, args, interrupt, asksForJson(args));
 
+/** Another tool's command line is a program apart, because its -o and -v mean other things than Slipway's. */
+async function programFor(session: Session): Promise<Command> {
+  const { stdout, stderr } = session.terminal;
+  const dispatch: Dispatch = (work) => work(session);
+  const configure = (root: Command): Command =>
+    root.exitOverride().configureOutput({
+      writeOut: (text) => stdout.write(text),
+      writeErr: (text) => session.json || stderr.write(text),
+      outputError: () => undefined,
+    });
+  const [word = ''] = session.args;
+  const tool = Object.hasOwn(TOOLS, word) ? TOOLS[word] : undefined;
+  if (!tool) return createProgram(dispatch, configure);
+  const root = configure(new Command('slipway'));
+  (await tool.load())(root.command(word).description(tool.summary), dispatch);
+  return root;
+}
+
 /** Runs one command line, reports its result or failure, and returns the exit code. */
 export async function runCli(session: Session): Promise<number> {
-  const { stdout, stderr } = session.terminal;
-  const program = createProgram(
-    (work) => work(session),
-    (root) =>
-      root.exitOverride().configureOutput({
-        writeOut: (text) => stdout.write(text),
-        writeErr: (text) => session.json || stderr.write(text),
-        outputError: () => undefined,
-      }),
-  );
+  const program = await programFor(session);
   program.on('option:version', () => {
     const version = ownVersion();
     session.result({ version }, () => version);

@@ -1,7 +1,8 @@
 import { findingOf, SlipwayError } from '../model/error.ts';
-import type { Finding } from '../model/finding.ts';
+import { type Finding, isError } from '../model/finding.ts';
 import type { Context } from '../operations/context.ts';
 import { formatDuration } from '../util/duration.ts';
+import { corrected } from './correction.ts';
 import type { ProgressView } from './progress/view.ts';
 import { renderFindings } from './render.ts';
 import { canRedraw, programName, type Terminal } from './terminal.ts';
@@ -45,6 +46,18 @@ export class Session {
   /** Operations resume, so the command that carries on is the one that was typed. */
   resumption(condition: string = ''): string {
     return `To carry on from here, run${condition}:\n  ${this.hint(...this.args)}`;
+  }
+
+  /** The one command that settles all the findings which a flag can settle. */
+  correction(findings: readonly Finding[]): { command: string; advice: string } | undefined {
+    const args = corrected(this.args, findings);
+    if (!args) return undefined;
+    const command = this.hint(...args);
+    const isAll = findings.filter(isError).every(({ flags }) => flags);
+    return {
+      command,
+      advice: `${isAll ? 'This command settles them' : 'Put the others right, then run'}:\n  ${command}`,
+    };
   }
 
   /** `text` is printed as it is, so it must have made outside text printable. */
@@ -100,7 +113,15 @@ export class Session {
     const known = error instanceof SlipwayError ? error : undefined;
     const findings = known?.findings ?? [findingOf(error)];
     const bundle = this.#bundle;
-    const failure = { error: findingOf(error), ...(findings.length > 1 && { findings }), ...(bundle && { bundle }) };
+    const correction = this.args.some((word) => /^(-f|--file|--filename|-m|--manifest|apply)\b/.test(word))
+      ? this.correction(findings)
+      : undefined;
+    const failure = {
+      error: findingOf(error),
+      ...(findings.length > 1 && { findings }),
+      ...(bundle && { bundle }),
+      ...(correction && { command: correction.command }),
+    };
     if (this.json) stdout.write(`${toJson(failure)}\n`);
     else this.warn(findings);
     if (env['SLIPWAY_DEBUG'] === '1') stderr.write(`${printable(stacksOf(error))}\n`);
@@ -110,7 +131,7 @@ export class Session {
         `\nThe evidence is in a support bundle. To read it, run:\n  ${this.hint('doctor', '--from', bundle)}\n`,
       );
     }
-    const advice = this.advice ?? (bundle && this.resumption());
+    const advice = correction?.advice ?? this.advice ?? (bundle && this.resumption());
     if (advice) stderr.write(`\n${advice}\n`);
   }
 

@@ -11,4 +11,10 @@ export interface Tool {
 }
 
 /** The other tools' command lines, by the word after `slipway`. */
-export const TOOLS: Readonly<Record<string, Tool>> = {};
+export const TOOLS: Readonly<Record<string, Tool>> = {
+  cse: {
+    summary: "The cluster commands of VMware's `vcd cse`",
+    example: 'slipway cse cluster apply cluster.yaml',
+    load: async () => (await import('./cse/program.ts')).defineCse,
+  },
+};

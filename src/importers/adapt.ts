@@ -3,7 +3,7 @@ import { type Finding, isError, type Location } from '../model/finding.ts';
 import { type LoadedSpec, salvageSpec, versionFinding } from '../spec/load.ts';
 import { byPosition, type Path } from '../util/yaml.ts';
 import type { Imported } from './index.ts';
-import type { Loss } from './ledger.ts';
+import type { Loss, Need } from './ledger.ts';
 import { lift, type Lifts, makeFit, type Warn } from './lift.ts';
 import { rehearsalOf } from './rehearsal.ts';
 
@@ -13,6 +13,17 @@ export interface Adaptation extends Lifts {
 }
 
 const unaccepted = ({ finding }: Loss): Finding => ({ ...finding, severity: 'error', flags: ['--accept-losses'] });
+
+function isMet({ ofProvider, finding }: Need, lifts: Lifts): boolean {
+  const given: Record<string, unknown> = {
+    '--cluster-name': lifts.clusterName,
+    '--kubernetes-version': lifts.kubernetesVersion,
+    '--network-plugin': lifts.networkPlugin,
+    '--os-family': lifts.osFamily,
+    '--provider': lifts.provider,
+  };
+  return (ofProvider && lifts.provider === 'local') || given[finding.flags?.[0] ?? ''] !== undefined;
+}
 
 /**
  * Applies the command line's lifts and checks the result. What Slipway alone cannot take does not make a file
@@ -30,13 +41,13 @@ export function adapt(
   const rehearses = adaptation.provider === 'local';
   lift(value, adaptation, warn);
   makeFit(value, warn);
-  const lifted = rehearses ? rehearsalOf(value, adaptation.clusterName !== undefined, warn) : value;
+  const lifted = rehearses ? rehearsalOf(value, warn) : value;
 
   const { cluster, findings } = salvageSpec(lifted, file, (path) => ({
     location: locate(path),
     source: originOf(path)?.name,
   }));
-  const needs = ledger.needs.filter(({ ofProvider }) => !(rehearses && ofProvider)).map(({ finding }) => finding);
+  const needs = ledger.needs.filter((need) => !isMet(need, adaptation)).map(({ finding }) => finding);
   if (!cluster) refuseOnErrors([...needs, ...findings], { badInput: true });
   if (!cluster) throw new TypeError('A spec that cannot be read has no error.');
 

@@ -37,4 +37,6 @@ export function detectFormat(whole: string): Format | undefined {
 }
 
 /** Loaded only when a file of that format is read. */
-export const IMPORTERS: Readonly<Partial<Record<Format, () => Promise<Importer>>>> = {};
+export const IMPORTERS: Readonly<Partial<Record<Format, () => Promise<Importer>>>> = {
+  cse: async () => (await import('./cse/index.ts')).importCse,
+};

@@ -22,10 +22,10 @@ function groupOf(group: unknown): Mapping {
  * The same machines, version and networks in containers. All else is left behind, and not picked over: a proxy, a
  * mirror, a command or an add-on could reach the real site from the rehearsal.
  */
-export function rehearsalOf(cluster: Mapping, keepsName: boolean, warn: Warn): Mapping {
+export function rehearsalOf(cluster: Mapping, warn: Warn): Mapping {
   const spec = mapping(cluster.spec);
   const own = String(mapping(cluster.metadata).name ?? 'cluster');
-  const name = keepsName ? own : `${nameThatFits(own, 40 - SUFFIX.length)}${SUFFIX}`;
+  const name = `${nameThatFits(own, 40 - SUFFIX.length)}${SUFFIX}`;
   const network = pick(spec.network, 'plugin', 'pods', 'services', 'dnsDomain');
   const isLeftToUser = network.plugin === 'none';
   warn(['spec', 'provider'], {

@@ -6,6 +6,7 @@ import { clusterSubject } from '../model/finding.ts';
 import type { Change, Proof } from '../model/results.ts';
 import { findRelease, hostArchitecture } from '../release/index.ts';
 import type { ClusterRecord } from '../state/record.ts';
+import { obstaclesOf } from './admission.ts';
 import type { Context } from './context.ts';
 import { desiredRecord, nameFor, type Request } from './desired.ts';
 import { advanceGeneration } from './generation.ts';
@@ -131,6 +132,7 @@ export function carryOut(outer: Context, name: string, { operation, request, ord
 
 /** Creates the cluster, resumes its creation, or brings it in line with its spec; and proves that it works. */
 export async function apply(context: Context, request: Request = {}): Promise<Applied> {
+  refuseOnErrors(await obstaclesOf(context, request));
   const application = { operation: 'apply', request, order: () => ({ changes: true }) };
   return carryOut(context, await nameFor(context, request), application);
 }

@@ -10,6 +10,7 @@ import { attachFiles } from '../spec/attachments.ts';
 import { groupsOf, providerName, rolloutOf } from '../spec/groups.ts';
 import { defaultCluster, type LoadedSpec, versionFinding } from '../spec/load.ts';
 import type { Cluster } from '../spec/schema.ts';
+import { unavailableFindings } from '../spec/unavailable.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import type { Context } from './context.ts';
@@ -96,7 +97,7 @@ export async function desiredRecord(
   const unsupported =
     kubernetes.version && versionFinding(kubernetes.version, file?.locate(['spec', 'kubernetes', 'version']));
   if (unsupported) refuseOnErrors([unsupported], { badInput: true });
-  const warnings = [...(file?.warnings ?? [])];
+  const warnings = file ? [...file.warnings, ...unavailableFindings(cluster, file.locate)] : [];
   const source = request.releaseSource ?? (file && release.source);
 
   if (stored) {

@@ -8,6 +8,7 @@ import type { Change, Plan } from '../model/results.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import { formatDuration } from '../util/duration.ts';
 import { prepareAddons, wantedAddons } from './addons.ts';
+import { obstaclesOf, withNetworkFlag } from './admission.ts';
 import { checkChange, checkReleases } from './change-checks.ts';
 import type { Context } from './context.ts';
 import { repairRoster } from './damage.ts';
@@ -166,7 +167,8 @@ export function checkAndPlan(
     // In a running cluster, add-ons are left alone while its machines come, go and restart.
     const staged =
       isEstablished(record) && !unsafe ? inStages([steps, all.filter((each) => !steps.includes(each))]) : all;
-    return { findings: [...own, ...findings, ...addons.findings], steps: staged };
+    const ofAddons = addons.findings.map((finding) => withNetworkFlag(request?.spec, finding));
+    return { findings: [...own, ...findings, ...ofAddons], steps: staged };
   });
 }
 
@@ -174,7 +176,9 @@ export function checkAndPlan(
 export async function planWithBasis(
   context: Context,
   request: Request = {},
-): Promise<Plan & { record: ClusterRecord; revision: string | undefined }> {
+): Promise<Plan & { record: ClusterRecord | undefined; revision: string | undefined }> {
+  const obstacles = await obstaclesOf(context, request);
+  if (obstacles.length > 0) return { findings: obstacles, changes: [], record: undefined, revision: undefined };
   const stored = await context.store.read(await nameFor(context, request));
   const { record, ...desired } = await desiredRecord(context, request, stored?.value);
   return Session.over(context, record, async (session) => {

@@ -131,7 +131,9 @@ export async function refuseOtherSpec(saved: SavedPlan, spec: LoadedSpec | undef
   if (saved.spec?.digest === (spec && (await digestOf(spec)))) return;
   throw stale(
     saved,
-    saved.spec ? 'the spec, or a file that it names, has changed' : 'it was made with no cluster file',
+    saved.spec
+      ? 'the spec, or a file that it names, has changed, or it is read with other options'
+      : 'it was made with no cluster file',
   );
 }
 

@@ -1,7 +1,8 @@
 import type { Finding, Location } from '../model/finding.ts';
 import { SUPPORTED_MINORS, versionsOf } from './versions.ts';
 
-const NEWEST_OF_ALL_SOURCES = SUPPORTED_MINORS.findLast((minor) => versionsOf(minor)?.patch.packages) ?? '';
+/** The newest that every release source has. */
+export const COMMON_MINOR = SUPPORTED_MINORS.findLast((minor) => versionsOf(minor)?.patch.packages) ?? '';
 
 /** The error for a Kubernetes version that Slipway cannot build. Loading a spec reports it as a warning only. */
 export function versionFinding(version: string | undefined, location?: Location): Finding | undefined {
@@ -13,7 +14,7 @@ export function versionFinding(version: string | undefined, location?: Location)
     subject: { kind: 'Version', name: version },
     message: `Kubernetes ${version} is not supported.`,
     fix: `Set spec.kubernetes.version to one from ${SUPPORTED_MINORS[0]} to ${SUPPORTED_MINORS.at(-1)}, or give --kubernetes-version.`,
-    flags: ['--kubernetes-version', NEWEST_OF_ALL_SOURCES],
+    flags: ['--kubernetes-version', COMMON_MINOR],
     ...(location && { location }),
   };
 }

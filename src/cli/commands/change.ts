@@ -7,14 +7,16 @@ import type { LoadedSpec } from '../../spec/load.ts';
 import { formatDuration } from '../../util/duration.ts';
 import { findProgram } from '../../util/process.ts';
 import { EXIT_CHANGES } from '../change-commands.ts';
+import { type ImportFlags, importFlagsOf } from '../import-options.ts';
 import type { Credentials } from '../kubeconfig/merge.ts';
 import { countChecks, paragraphs, renderFindings, renderPlan, renderProof } from '../render.ts';
 import type { Session } from '../session.ts';
 import { indent, oneLine, plural, printable, shellWord, type Style } from '../text.ts';
+import { usageError } from '../usage.ts';
 import { refuseToOverwrite, requestOfPlan, savePlan } from './saved-plan.ts';
 import { readSpec } from './spec-file.ts';
 
-interface Options {
+export interface Options extends ImportFlags {
   readonly file?: string;
   readonly releaseSource?: ReleaseSource;
   readonly timeout?: number;
@@ -31,8 +33,11 @@ interface Options {
 
 type Applied = Awaited<ReturnType<typeof import('../../operations/apply.ts').apply>>;
 
-const specOf = async (session: Session, { file }: Options): Promise<LoadedSpec | undefined> =>
-  file === undefined ? undefined : readSpec(session, file);
+async function specOf(session: Session, options: Options): Promise<LoadedSpec | undefined> {
+  if (options.file !== undefined) return readSpec(session, options.file, options);
+  if (Object.keys(importFlagsOf(options)).length === 0) return undefined;
+  throw usageError('These options change how a file is read, and no file is given.', 'Name it with -f FILE.');
+}
 
 const requestOf = async (session: Session, name: string | undefined, options: Options): Promise<Request> => ({
   spec: await specOf(session, options),
@@ -45,7 +50,10 @@ const requestOf = async (session: Session, name: string | undefined, options: Op
 });
 
 export async function plan(session: Session, name: string | undefined, options: Options): Promise<void> {
-  const request = await requestOf(session, name, options);
+  await planRequest(session, await requestOf(session, name, options), options);
+}
+
+export async function planRequest(session: Session, request: Request, options: Options): Promise<void> {
   if (options.out !== undefined) await refuseToOverwrite(options.out);
   const operation = await import('../../operations/plan.ts');
   const planned = await session.operate({ doing: 'planning', ...options }, (context) =>
@@ -53,20 +61,35 @@ export async function plan(session: Session, name: string | undefined, options: 
   );
   const { findings, changes } = planned;
   if (findings.some(isError)) session.exitCode = 1;
-  else {
-    if (options.out !== undefined) await savePlan(options.out, planned, request, options.file);
+  else if (planned.record) {
+    const { record } = planned;
+    if (options.out !== undefined) await savePlan(options.out, { ...planned, record }, request, options);
     if (options.detailedExitcode && changes.length > 0) session.exitCode = EXIT_CHANGES;
   }
-  session.result({ findings, changes }, (style) => renderPlan(planned, style));
+  const correction = session.correction(findings);
+  session.result({ findings, changes, ...(correction && { command: correction.command }) }, (style) =>
+    paragraphs(renderPlan(planned, style), correction?.advice ?? ''),
+  );
 }
 
 export async function apply(session: Session, name: string | undefined, options: Options): Promise<void> {
-  const saved = options.plan === undefined ? undefined : await requestOfPlan(session, options.plan, name, options.file);
-  const request = saved ?? (await requestOf(session, name, options));
+  const saved = options.plan === undefined ? undefined : await requestOfPlan(session, options.plan, name, options);
+  await applyRequest(session, saved ?? (await requestOf(session, name, options)), options);
+}
+
+/** `afterwards` may keep the kubeconfig elsewhere, and returns where. */
+export async function applyRequest(
+  session: Session,
+  request: Request,
+  options: Options,
+  afterwards?: (applied: Applied) => Promise<string>,
+): Promise<void> {
+  const saved = request.savedPlan !== undefined;
   const operation = await import('../../operations/apply.ts');
   try {
     const conditions = { doing: 'applying', ...options, ...(saved && { yes: true }) };
-    const result = await session.operate(conditions, (context) => operation.apply(context, request));
+    const applied = await session.operate(conditions, (context) => operation.apply(context, request));
+    const result = { ...applied, kubeconfigPath: (await afterwards?.(applied)) ?? applied.kubeconfigPath };
     session.result(result, (style) => summarize(session, result, style));
     if (!result.proof.ok) session.exitCode = 1;
   } catch (error) {

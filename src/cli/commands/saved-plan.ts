@@ -8,13 +8,17 @@ import {
   savedPlanOf,
   writeSavedPlan,
 } from '../../operations/saved-plan.ts';
+import type { ImportFlags } from '../import-options.ts';
 import type { Session } from '../session.ts';
 import { usageError } from '../usage.ts';
 import { readSpec } from './spec-file.ts';
 
 export { refuseToOverwrite } from '../../operations/saved-plan.ts';
 
-export async function savePlan(out: string, planned: Planned, request: Request, file: string = '-'): Promise<void> {
+type FileFlags = ImportFlags & { readonly file?: string | undefined };
+
+export async function savePlan(out: string, planned: Planned, request: Request, flags: FileFlags): Promise<void> {
+  const { file = '-' } = flags;
   const { spec, releaseSource, pruneData, dropGroups, abandonUnreachable, allowRemovedApis } = request;
   const source = spec && { spec, file: file === '-' ? null : resolve(file) };
   const options = { releaseSource, pruneData, dropGroups, abandonUnreachable, allowRemovedApis };
@@ -26,8 +30,9 @@ export async function requestOfPlan(
   session: Session,
   path: string,
   name: string | undefined,
-  file: string | undefined,
+  flags: FileFlags,
 ): Promise<Request> {
+  const { file } = flags;
   const savedPlan = await readSavedPlan(path);
   if ((name ?? savedPlan.name) !== savedPlan.name) {
     throw usageError(`The plan is for the cluster "${savedPlan.name}", not "${name}".`, 'Leave the name out.');
@@ -39,7 +44,7 @@ export async function requestOfPlan(
     if (file !== undefined || !(error instanceof SlipwayError) || error.code !== 'FILE_NOT_FOUND') throw error;
     throw usageError(`The plan was made from ${source}, which does not exist here.`, giveFile);
   };
-  const spec = source === undefined ? undefined : await readSpec(session, source).catch(refuseMoved);
+  const spec = source === undefined ? undefined : await readSpec(session, source, flags).catch(refuseMoved);
   await refuseOtherSpec(savedPlan, spec);
   return { ...savedPlan.options, name: savedPlan.name, spec, savedPlan };
 }
