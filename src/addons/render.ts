@@ -47,11 +47,13 @@ export const isUrl = (source: string): boolean => /^[a-z][a-z0-9+]*:\/\//i.test(
 
 /** Turns one add-on into objects, with no cluster. Throws if its source cannot be had at all. */
 export async function renderAddon(source: AddonSource, renderer: Renderer): Promise<Rendering> {
-  const { manifest, kustomize, chart } = source;
+  const { name, manifest, content, kustomize, chart } = source;
+  if (content !== undefined)
+    return fromFiles(source, [{ file: `the content of add-on ${name}`, bytes: Buffer.from(content) }], renderer);
   if (manifest !== undefined) return fromFiles(source, await manifestFiles(manifest, renderer), renderer);
   if (kustomize !== undefined) return fromKustomize(source, kustomize, renderer);
   if (chart !== undefined) return fromChart(source, await chartArchive(source, chart, renderer), renderer);
-  const named = NAMED.get(source.name);
+  const named = NAMED.get(name);
   if (named) return fromNamed(source, named, renderer);
   throw refusal(`"${source.name}" is not a named add-on.`, 'Give it a manifest, kustomize or chart.');
 }

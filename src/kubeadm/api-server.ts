@@ -56,11 +56,21 @@ export function apiServerFlags(spec: ClusterSpec): Flags {
   ];
 }
 
+export const userVolumes = ({ extraVolumes = [] }: ClusterSpec['kubernetes']['apiServer']): object[] =>
+  extraVolumes.map(({ hostPath, path = hostPath, readOnly = false, create }, index) => ({
+    name: `extra-${index}`,
+    hostPath,
+    mountPath: path,
+    readOnly,
+    ...(create && { pathType: 'DirectoryOrCreate' }),
+  }));
+
 export const apiServerVolumes = ({ kubernetes }: ClusterSpec): object[] => [
   { name: 'settings', hostPath: SETTINGS, mountPath: SETTINGS, readOnly: true, pathType: 'DirectoryOrCreate' },
   ...(kubernetes.audit.enabled
     ? [{ name: 'audit-logs', hostPath: AUDIT_LOGS, mountPath: AUDIT_LOGS, pathType: 'DirectoryOrCreate' }]
     : []),
+  ...userVolumes(kubernetes.apiServer),
 ];
 
 export function apiServerFiles({ spec, attachment }: NodeSettings, keys: EncryptionKeys): HostFile[] {

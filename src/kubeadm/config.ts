@@ -7,7 +7,7 @@ import type { Group, Taint } from '../spec/schema.ts';
 import { minorOf } from '../spec/versions.ts';
 import { hostPort } from '../util/address.ts';
 import { fingerprint } from '../util/fingerprint.ts';
-import { apiServerFiles, apiServerFlags, apiServerVolumes, type Flags } from './api-server.ts';
+import { apiServerFiles, apiServerFlags, apiServerVolumes, type Flags, userVolumes } from './api-server.ts';
 
 export const KUBEADM_CONFIG = `${HOME}/kubeadm.yaml`;
 export const PATCHES = `${HOME}/patches`;
@@ -60,8 +60,9 @@ function clusterConfiguration(node: NodeSettings, { externalEtcd }: ClusterSetti
   const { kubernetes, network } = spec;
   const gates = Object.entries(kubernetes.featureGates).map(([name, on]) => `${name}=${on}`);
   const common = gates.length > 0 ? { 'feature-gates': gates.join(',') } : {};
-  const component = (own: Record<string, string>): object => ({
-    extraArgs: extraArgs(node, Object.entries({ profiling: 'false', ...common, ...own })),
+  const component = (own: typeof kubernetes.scheduler): object => ({
+    extraArgs: extraArgs(node, Object.entries({ profiling: 'false', ...common, ...own.extraArgs })),
+    ...(own.extraVolumes && { extraVolumes: userVolumes(own) }),
   });
   const ownGates = 'feature-gates' in kubernetes.apiServer.extraArgs;
   return {
@@ -94,8 +95,8 @@ function clusterConfiguration(node: NodeSettings, { externalEtcd }: ClusterSetti
       extraArgs: extraArgs(node, [...(ownGates ? [] : Object.entries(common)), ...apiServerFlags(spec)]),
       extraVolumes: apiServerVolumes(spec),
     },
-    controllerManager: component(kubernetes.controllerManager.extraArgs),
-    scheduler: component(kubernetes.scheduler.extraArgs),
+    controllerManager: component(kubernetes.controllerManager),
+    scheduler: component(kubernetes.scheduler),
   };
 }
 
@@ -124,7 +125,11 @@ const proxyConfiguration = (node: NodeSettings, { proxyMode }: ClusterSettings):
 function configFiles(node: NodeSettings, documents: readonly object[]): HostFile[] {
   const content = documents.map((document) => stringify(document, { version: '1.1', lineWidth: 0 })).join('---\n');
   // The stored kubelet configuration is the first control plane's; this patch gives each host its own.
-  const patch = JSON.stringify(hostKubeletSettings(node.facts, node.release.version));
+  const patch = JSON.stringify({
+    ...hostKubeletSettings(node.facts, node.release.version),
+    ...node.spec.kubernetes.kubelet.config,
+    ...node.group.kubelet.config,
+  });
   return [
     { path: KUBEADM_CONFIG, content },
     { path: `${PATCHES}/kubeletconfiguration+merge.json`, content: patch },

@@ -39,7 +39,7 @@ export function hostKubeletSettings(facts: HostFacts, version: string): Record<s
 }
 
 /** The configuration of a kubelet that belongs to no cluster and only runs static pods, as on an etcd machine. */
-export const standaloneKubeletConfig = ({ facts, release }: NodeSettings): Record<string, unknown> => ({
+export const standaloneKubeletConfig = ({ facts, release, group }: NodeSettings): Record<string, unknown> => ({
   apiVersion: 'kubelet.config.k8s.io/v1beta1',
   kind: 'KubeletConfiguration',
   address: '127.0.0.1',
@@ -49,6 +49,7 @@ export const standaloneKubeletConfig = ({ facts, release }: NodeSettings): Recor
   containerRuntimeEndpoint: CRI_SOCKET,
   staticPodPath: '/etc/kubernetes/manifests',
   ...hostKubeletSettings(facts, release.version),
+  ...group.kubelet.config,
 });
 
 /** The user's arguments stand in the unit, where `kubeadm upgrade` leaves them alone. */

@@ -17,9 +17,13 @@ export const isStaying = ({ leaving }: MachineRecord): boolean => leaving === un
 export const findGroup = ({ spec }: Cluster, name: string): Group | undefined =>
   groupsOf(spec).find((each) => each.name === name)?.group;
 
-/** A machine whose group has left the spec only needs to leave too, for which the defaults do. */
-export const groupOf = ({ cluster }: ClusterRecord, machine: MachineRecord): Group =>
-  findGroup(cluster, machine.group) ?? groupSchema.parse({});
+/** The settings of one machine. One whose group has left the spec only needs to leave too, for which the defaults do. */
+export function groupOf({ cluster }: ClusterRecord, machine: MachineRecord): Group {
+  const group = findGroup(cluster, machine.group) ?? groupSchema.parse({});
+  const { labels, taints } = group.hosts?.find((entry) => isEntryOf(machine, entry)) ?? {};
+  if (!labels && !taints) return group;
+  return { ...group, labels: { ...group.labels, ...labels }, ...(taints && { taints }) };
+}
 
 export const isEntryOf = ({ host, hostPort }: MachineRecord, { address, port = 0 }: HostEntry): boolean =>
   address === host && port === (hostPort ?? port);

@@ -1,4 +1,4 @@
-import { findingOf, messageOf, SlipwayError } from '../model/error.ts';
+import { messageOf, SlipwayError } from '../model/error.ts';
 import type { SecretRef } from '../spec/schema.ts';
 import type { Environment } from '../util/process.ts';
 import { decodeText, readBounded } from '../util/text.ts';
@@ -30,18 +30,8 @@ export async function readSecret(reference: SecretRef, env: Environment): Promis
     );
   }
   if (key === undefined) return text;
-  const { parseYaml } = await import('../util/yaml.ts');
-  let root;
-  try {
-    root = parseYaml(text, file)[0]?.root;
-  } catch (error) {
-    // A parser's message may quote the text, which is secret.
-    const line = findingOf(error).location?.line ?? 1;
-    throw missing(`${file} is not valid YAML, at line ${line}.`, file, 'Correct it. Put values with signs in quotes.');
-  }
-  const node = root?.kind === 'map' ? root.entries.get(key)?.node : undefined;
-  if (node?.kind === 'scalar' && node.value !== null && node.text !== '') return node.text;
-  throw missing(`${file} has no text under the key ${key}.`, file, `Add "${key}: VALUE" at its top level.`);
+  const { textAt } = await import('../spec/secret-key.ts');
+  return textAt(text, file, key);
 }
 
 /** A password or a user name. An editor's final line break is no part of it. */

@@ -29,6 +29,8 @@ const OPAQUE = new Set([
   'registries',
   'addons',
   'selector',
+  'config',
+  'extraVolumes',
   'metadata',
 ]);
 

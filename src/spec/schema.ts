@@ -1,10 +1,10 @@
 import * as z from 'zod';
 import { isAddress } from '../util/cidr.ts';
 import { backups } from './schema/backups.ts';
-import { complaint, labelKey, labels } from './schema/fields.ts';
+import { complaint, labelKey, labels, type taint } from './schema/fields.ts';
 import { gitops, repair } from './schema/fleet.ts';
 import type { hostEntry, sshSettings } from './schema/login.ts';
-import { endpoint, group, type taint, workerGroup } from './schema/machines.ts';
+import { endpoint, group, workerGroup } from './schema/machines.ts';
 import { provider } from './schema/providers/index.ts';
 import { addon, kubernetes, network, proxy, registry, release } from './schema/software.ts';
 
@@ -39,7 +39,7 @@ const spec = z.strictObject({
   addons: z
     .array(addon)
     .default([])
-    .describe('Software to install. Each has at most one of manifest, kustomize and chart.'),
+    .describe('Software to install. Each has at most one of manifest, content, kustomize and chart.'),
   release: release.prefault({}).describe('Where the binaries and images of Kubernetes come from.'),
   proxy: proxy.optional().describe('The HTTP proxy of the machines.'),
   registry: registry.prefault({}).describe('Image registries.'),

@@ -44,7 +44,7 @@ export function* checkAddons({ addons, network }: ClusterSpec): Generator<Fault>
 function* checkSource(addon: Addon, path: Path, plugin: string): Generator<Fault> {
   // An entry under the pod network's name gives that its version and values.
   const named = [...NAMED_ADDONS, ...(['builtin', 'none'].includes(plugin) ? [] : [plugin])];
-  const plain = addon.manifest ?? addon.kustomize;
+  const plain = addon.manifest ?? addon.content ?? addon.kustomize;
   if (plain === undefined && addon.chart === undefined && !named.includes(addon.name)) {
     yield {
       code: 'ADDON_UNKNOWN',

@@ -13,6 +13,11 @@ const KUBELET: Managed = [
   [/^(config|kubeconfig|bootstrap-kubeconfig|container-runtime-endpoint|pod-manifest-path)$/],
 ];
 
+const KUBELET_CONFIG: Managed = [
+  [/^clusterDomain$/, 'spec.network.dnsDomain'],
+  [/^(apiVersion|kind|staticPodPath|containerRuntimeEndpoint)$/],
+];
+
 function managedFlags({
   kubernetes,
 }: ClusterSpec): Record<'apiServer' | 'controllerManager' | 'scheduler' | 'etcd' | 'kubelet', Managed> {
@@ -51,10 +56,13 @@ function managedFlags({
 export function* checkSettings(spec: ClusterSpec): Generator<Fault> {
   const managed = managedFlags(spec);
   for (const name of Object.keys(managed) as (keyof typeof managed)[]) {
-    yield* checkFlags(spec.kubernetes[name].extraArgs, managed[name], ['spec', 'kubernetes', name]);
+    yield* checkFlags(spec.kubernetes[name].extraArgs, managed[name], ['spec', 'kubernetes', name, 'extraArgs']);
   }
-  for (const { group, path } of placedGroups(spec))
-    yield* checkFlags(group.kubelet.extraArgs, KUBELET, [...path, 'kubelet']);
+  yield* checkFlags(spec.kubernetes.kubelet.config, KUBELET_CONFIG, ['spec', 'kubernetes', 'kubelet', 'config']);
+  for (const { group, path } of placedGroups(spec)) {
+    yield* checkFlags(group.kubelet.extraArgs, KUBELET, [...path, 'kubelet', 'extraArgs']);
+    yield* checkFlags(group.kubelet.config, KUBELET_CONFIG, [...path, 'kubelet', 'config']);
+  }
 
   const issuer = spec.kubernetes.oidc && new URL(spec.kubernetes.oidc.issuerUrl).hostname;
   if (issuer && spec.proxy?.password && !spec.proxy.noProxy.includes(issuer)) {
@@ -79,14 +87,14 @@ export function* checkSettings(spec: ClusterSpec): Generator<Fault> {
   }
 }
 
-function* checkFlags(args: Record<string, string>, managed: Managed, path: Path): Generator<Fault> {
-  for (const flag of Object.keys(args)) {
+function* checkFlags(args: object | undefined, managed: Managed, path: Path): Generator<Fault> {
+  for (const flag of Object.keys(args ?? {})) {
     // The Kubernetes components read "_" in a flag's name as "-".
     const match = managed.find(([flags]) => flags.test(flag.replaceAll('_', '-')));
     if (!match) continue;
     yield {
       code: 'FLAG_MANAGED',
-      path: [...path, 'extraArgs', flag],
+      path: [...path, flag],
       says: 'would override a setting that Slipway manages',
       fix: match[1] ? `Remove it, and set ${match[1]} instead.` : 'Remove it.',
     };

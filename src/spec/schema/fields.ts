@@ -122,7 +122,7 @@ export const secretRef = z
         .optional()
         .describe('The environment variable that holds the value.'),
       file: line.optional().describe('The file that holds the value.'),
-      key: line.optional().describe('With `file`: the file is a YAML or JSON mapping, and this key holds the value.'),
+      key: line.optional().describe('With `file`: the file is a YAML or JSON mapping, and this key holds the value. One that begins with `/` is a JSON pointer.'),
     },
     { error: (issue) => (issue.code === 'invalid_type' ? SECRET_VALUE.error : undefined) },
   )
@@ -155,6 +155,12 @@ export const labelValue = z
   );
 export const labels = z.record(labelKey, labelValue);
 
+export const taint = z.strictObject({
+  key: labelKey.describe('The key of the taint.'),
+  value: labelValue.optional().describe('The value of the taint.'),
+  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).describe('What happens to pods that lack a toleration.'),
+});
+
 const flagName = z.string().superRefine((name, context) => {
   if (/^[A-Za-z0-9][-\w.]*$/.test(name)) return;
   const bare = /[A-Za-z0-9][-\w.]*/.exec(name)?.[0] ?? 'name';
@@ -162,8 +168,28 @@ const flagName = z.string().superRefine((name, context) => {
   context.addIssue(complaint(message, `Write ${bare}: VALUE.`).error);
 });
 
-export const component = z
-  .strictObject({
-    extraArgs: z.record(flagName, scalarText).default({}).describe('More flags, by name without the leading dashes.'),
+const flags = z.strictObject({
+  extraArgs: z.record(flagName, scalarText).default({}).describe('More flags, by name without the leading dashes.'),
+});
+
+export const component = flags.prefault({});
+
+const volume = z.strictObject({
+  hostPath: absolutePath.describe('A file or folder on each control plane.'),
+  path: absolutePath.optional().describe('Where the component sees it. By default at the same path.'),
+  readOnly: z.boolean().optional().describe('Forbid writing.'),
+  create: z.boolean().optional().describe('It is a folder, which is made if it is missing.'),
+});
+
+export const staticPod = flags
+  .extend({ extraVolumes: z.array(volume).optional().describe('What its flags refer to on the machine.') })
+  .prefault({});
+
+export const kubelet = flags
+  .extend({
+    config: z
+      .record(line, z.unknown())
+      .optional()
+      .describe("Fields of a KubeletConfiguration. The cluster's do not apply to etcd machines."),
   })
   .prefault({});

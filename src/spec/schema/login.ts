@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { familyOf, isAddress } from '../../util/cidr.ts';
-import { address, complaint, dnsName, line, port, secretRef } from './fields.ts';
+import { address, complaint, dnsName, labels, line, port, secretRef, taint } from './fields.ts';
 
 const sshAddress = z
   .string()
@@ -61,6 +61,8 @@ const hostFields = z
       )
       .optional()
       .describe('What other nodes reach this one by: at most one IP address per family.'),
+    labels: labels.optional().describe("Labels of this node, on top of its group's."),
+    taints: z.array(taint).optional().describe("Taints of this node, instead of its group's."),
     hostKey,
     ...sshSettings.shape,
   })

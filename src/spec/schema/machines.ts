@@ -3,29 +3,22 @@ import {
   absolutePath,
   certificates,
   complaint,
-  component,
   dnsLabel,
   duration,
   host,
-  labelKey,
+  kubelet,
   labels,
-  labelValue,
   line,
   lines,
   oneOf,
   port,
   secretRef,
+  taint,
 } from './fields.ts';
 import { hostEntry } from './login.ts';
 import { machine } from './machine.ts';
 
 export const MAX_GROUP_SIZE = 5000;
-
-export const taint = z.strictObject({
-  key: labelKey.describe('The key of the taint.'),
-  value: labelValue.optional().describe('The value of the taint.'),
-  effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']).describe('What happens to pods that lack a toleration.'),
-});
 
 const file = z
   .strictObject({
@@ -102,7 +95,7 @@ const groupFields = {
     .describe('The operating system.'),
   labels: labels.default({}).describe('Labels of the nodes.'),
   taints: z.array(taint).optional().describe('Taints of the nodes. An empty list means none, even on control planes.'),
-  kubelet: component.describe("Kubelet settings for this group, on top of the cluster's."),
+  kubelet: kubelet.describe("Kubelet settings for this group, on top of the cluster's."),
   files: z.array(file).default([]).describe('Files to write on each machine.'),
   commands: z
     .strictObject({

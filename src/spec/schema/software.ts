@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { caFields, cidr, complaint, component, dnsLabel, dnsName, isHost, line, oneCa, oneOf, secretRef, url } from './fields.ts';
+import { caFields, cidr, complaint, component, dnsLabel, dnsName, isHost, kubelet, staticPod, line, oneCa, oneOf, secretRef, url } from './fields.ts';
 
 export const NAMED_ADDONS: readonly string[] = ['cert-manager', 'metrics-server', 'local-path-storage'];
 
@@ -51,11 +51,11 @@ export const kubernetes = z.strictObject({
     )
     .default({})
     .describe('Feature gates of the Kubernetes components.'),
-  apiServer: component.describe('Settings of kube-apiserver.'),
-  controllerManager: component.describe('Settings of kube-controller-manager.'),
-  scheduler: component.describe('Settings of kube-scheduler.'),
+  apiServer: staticPod.describe('Settings of kube-apiserver.'),
+  controllerManager: staticPod.describe('Settings of kube-controller-manager.'),
+  scheduler: staticPod.describe('Settings of kube-scheduler.'),
   etcd: component.describe('Settings of etcd.'),
-  kubelet: component.describe('Settings of every kubelet.'),
+  kubelet: kubelet.describe('Settings of every kubelet.'),
   kubeProxy: z
     .strictObject({
       mode: z.enum(['iptables', 'nftables', 'none']).optional().describe('The mode. `none` installs no kube-proxy.'),
@@ -91,8 +91,9 @@ const source = line.refine(
 
 export const addon = z
   .strictObject({
-    name: dnsLabel.describe(`The name. With no manifest, kustomize or chart, one of: ${NAMED_ADDONS.join(', ')}.`),
+    name: dnsLabel.describe(`The name. With no other source, one of: ${NAMED_ADDONS.join(', ')}.`),
     manifest: source.optional().describe('Where the plain manifests are.'),
+    content: z.string().min(1).optional().describe('The manifests themselves, as YAML text.'),
     kustomize: source.optional().describe('A kustomize directory.'),
     chart: source.optional().describe('A Helm chart: a path, an OCI reference, or a name in the repository.'),
     repository: url(['https', 'http', 'oci']).optional().describe('The Helm repository of the chart.'),
@@ -103,7 +104,7 @@ export const addon = z
     dependsOn: z.array(dnsLabel).default([]).describe('Add-ons that must be ready first.'),
     enabled: z.boolean().default(true).describe('Install this add-on.'),
   })
-  .superRefine(oneOf(['manifest', 'kustomize', 'chart'], 0));
+  .superRefine(oneOf(['manifest', 'content', 'kustomize', 'chart'], 0));
 
 const isRegistry = (value: string): boolean => /^([a-z0-9][-a-z0-9.]*|\[[0-9a-f:]+\])(:\d{1,5})?$/i.test(value);
 const NOT_A_REGISTRY = complaint('is not a registry', 'Write host or host:port, with no scheme or path.');
