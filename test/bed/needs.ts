@@ -12,6 +12,7 @@ const mirrors = async () => (await import('./mirrors.ts')).prepareMirrors(CACHE)
 
 const docker = async () => (await import('./docker.ts')).prepareDocker();
 const hosts = async () => (await import('./hosts.ts')).prepareHostImage();
+const s3 = async () => (await import('./s3.ts')).prepareS3();
 const vm = async () => {
   execFileSync('sh', ['scripts/install.sh', 'vm'], { stdio: 'inherit' });
   await (await import('./vm.ts')).prepareVm();
@@ -34,5 +35,6 @@ const EXTRA: Record<string, (() => unknown)[]> = {
 export const needsOf = (name: string): (() => unknown)[] => [
   newest,
   ...(name.startsWith('ssh/') ? [hosts] : []),
+  ...(name.startsWith('recover/') ? [s3] : []),
   ...(EXTRA[name] ?? []),
 ];
