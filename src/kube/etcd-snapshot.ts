@@ -40,24 +40,40 @@ async function* piecesOf(etcd: Source, signal: AbortSignal): AsyncIterable<Buffe
   if (rest) yield decode(rest);
 }
 
+/** Follows a snapshot as it streams by. */
+export class SnapshotCheck {
+  size = 0;
+  readonly #hash = createHash('sha256');
+  #tail: Buffer = Buffer.alloc(0);
+
+  add(piece: Uint8Array): void {
+    const pending = Buffer.concat([this.#tail, piece]);
+    this.#hash.update(pending.subarray(0, -TRAILER_BYTES));
+    this.#tail = pending.subarray(-TRAILER_BYTES);
+    this.size += piece.length;
+  }
+
+  get isWhole(): boolean {
+    return this.size > TRAILER_BYTES && this.#hash.copy().digest().equals(this.#tail);
+  }
+
+  get result(): SavedSnapshot {
+    return { size: this.size, sha256: this.#hash.copy().update(this.#tail).digest('hex') };
+  }
+}
+
 /** Streams a snapshot into a private file, which appears only once its checksum has matched. */
 export async function saveSnapshot(etcd: Source, path: string, task: Task): Promise<SavedSnapshot> {
-  const hash = createHash('sha256');
-  let size = 0;
+  const check = new SnapshotCheck();
   async function* verified(): AsyncIterable<Buffer> {
-    let tail: Buffer = Buffer.alloc(0);
     for await (const piece of piecesOf(etcd, task.signal)) {
-      const pending = Buffer.concat([tail, piece]);
-      hash.update(pending.subarray(0, -TRAILER_BYTES));
-      tail = pending.subarray(-TRAILER_BYTES);
-      if (Math.floor(size / 2 ** 24) < Math.floor((size + piece.length) / 2 ** 24))
-        task.progress(`${Math.round(size / 2 ** 20)} MiB saved`);
-      size += piece.length;
+      if (Math.floor(check.size / 2 ** 24) < Math.floor((check.size + piece.length) / 2 ** 24))
+        task.progress(`${Math.round(check.size / 2 ** 20)} MiB saved`);
+      check.add(piece);
       yield piece;
     }
-    if (size <= TRAILER_BYTES || !hash.copy().digest().equals(tail)) throw damaged(etcd, 'its checksum does not match');
-    hash.update(tail);
+    if (!check.isWhole) throw damaged(etcd, 'its checksum does not match');
   }
   await writeAtomically(path, verified());
-  return { size, sha256: hash.digest('hex') };
+  return check.result;
 }

@@ -89,18 +89,8 @@ const record = z.object({
   backupKey: z.object({ recipient: z.string(), identity: z.string().optional() }).optional(),
   /** The last backup that was made by hand. */
   lastBackup: z.object({ createdAt: z.string(), location: z.string() }).optional(),
-  /** Set from the first change of a restore until its proof has passed. Until then only `restore` and `delete` act. */
-  restore: z
-    .object({
-      /** New for each restore. It is etcd's cluster token, and each machine notes it once it has done its part. */
-      id: z.string(),
-      /** The backup: where it was, and the digest of its snapshot. */
-      from: z.string(),
-      snapshot: z.string(),
-      /** The old control planes and etcd members, until each is stopped or declared gone. */
-      former: z.array(machine),
-    })
-    .optional(),
+  /** Set while a restore is unfinished. `gone` has the names and addresses of the machines that it goes on without. */
+  restore: z.object({ from: z.string(), gone: z.array(z.string()) }).optional(),
 });
 
 export type ClusterRecord = z.output<typeof record>;

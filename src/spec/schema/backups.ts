@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { durationOf } from '../../util/duration.ts';
-import { complaint, line, secretRef, url } from './fields.ts';
+import { caFields, complaint, line, oneCa, secretRef, url } from './fields.ts';
 
 const NAMED_SCHEDULES: Readonly<Record<string, string>> = { hourly: '1h', daily: '24h', weekly: '168h' };
 const SHORTEST_MS = 60_000;
@@ -26,9 +26,13 @@ const recipient = z
 const s3 = z.strictObject({
   endpoint: url().optional().describe("The URL of the service. By default AWS_ENDPOINT_URL_S3, or else Amazon's."),
   region: line.optional().describe('The region. By default AWS_REGION.'),
+  pathStyle: z.boolean().optional().describe('Name the bucket in the path and not in the host. By default with an endpoint.'),
   accessKeyId: secretRef.optional().describe('The access key. By default AWS_ACCESS_KEY_ID.'),
   secretAccessKey: secretRef.optional().describe('Its secret. By default AWS_SECRET_ACCESS_KEY.'),
-  caFile: line.optional().describe("The CA that signed the service's certificate."),
+  ...caFields("The CA that signed the service's certificate."),
+}).superRefine(oneCa).superRefine(({ accessKeyId, secretAccessKey }, context) => {
+  if (!accessKeyId !== !secretAccessKey)
+    context.addIssue(complaint('has only one of accessKeyId and secretAccessKey', 'Give both, or neither.').error);
 });
 
 export const backups = z

@@ -1,0 +1,50 @@
+import { clusterSubject } from '../model/finding.ts';
+import type { ClusterRecord } from '../state/record.ts';
+import type { Lock } from '../state/store.ts';
+import { generateKey, keyFileOf } from '../util/age.ts';
+import { writeAtomically } from '../util/files.ts';
+import type { Session } from './session.ts';
+
+const KEY_FILE = 'backup.key';
+
+export interface Recipients {
+  /** None if the spec turns encryption off. */
+  readonly recipients: readonly string[];
+  /** Where the key is, if it is the one that Slipway made. */
+  readonly keyFile?: string;
+}
+
+/** Writes the key that Slipway made beside the state, if there is one, and says where. */
+export async function publishBackupKey(
+  { backupKey }: ClusterRecord,
+  lock: Pick<Lock<ClusterRecord>, 'pathOf'>,
+): Promise<string | undefined> {
+  if (!backupKey?.identity) return undefined;
+  const path = lock.pathOf(KEY_FILE);
+  await writeAtomically(path, keyFileOf({ recipient: backupKey.recipient, identity: backupKey.identity }));
+  return path;
+}
+
+/** Whom the cluster's backups are encrypted for. With nobody in the spec, a key is made and stored first, once. */
+export async function recipientsFor(session: Session): Promise<Recipients> {
+  const { record, context } = session;
+  const { encrypt = true, recipients = [] } = record.cluster.spec.backups ?? {};
+  if (!encrypt || recipients.length > 0) return { recipients };
+  const isNew = !record.backupKey;
+  const key = record.backupKey ?? (await generateKey());
+  await session.update(() => (record.backupKey = key));
+  const keyFile = await publishBackupKey(record, session);
+  if (isNew) {
+    context.emit({
+      type: 'finding',
+      finding: {
+        code: 'BACKUP_KEY_MADE',
+        severity: 'warning',
+        subject: clusterSubject(session.name),
+        message: `Backups of "${session.name}" are encrypted with a new key, which exists only with its state: ${keyFile}`,
+        fix: 'Keep a copy of that file elsewhere, apart from the backups. Without it, no backup can be restored.',
+      },
+    });
+  }
+  return { recipients: [key.recipient], keyFile };
+}

@@ -1,0 +1,43 @@
+import { openPlace, type Place } from '../backup/place.ts';
+import type { S3Settings } from '../s3/settings.ts';
+import type { ClusterRecord } from '../state/record.ts';
+import type { Environment } from '../util/process.ts';
+import { withProxy } from './release-request.ts';
+import { readCredential } from './secrets.ts';
+
+type Stored = Pick<ClusterRecord, 'cluster' | 'attachments'>;
+
+/** `spec.backups.s3`, with its files and credentials read. */
+export async function s3SettingsOf({ cluster, attachments }: Stored, env: Environment): Promise<S3Settings> {
+  const { endpoint, region, pathStyle, ca, caFile, accessKeyId, secretAccessKey } = cluster.spec.backups?.s3 ?? {};
+  const credentials = accessKeyId &&
+    secretAccessKey && {
+      accessKeyId: await readCredential(accessKeyId, env),
+      secretAccessKey: await readCredential(secretAccessKey, env),
+    };
+  const attached = caFile && Buffer.from(attachments[caFile] ?? '', 'base64').toString();
+  return { endpoint, region, pathStyle, ca: attached || ca, credentials };
+}
+
+/** The place that the spec names, which is never a single file. */
+export const placeInSpec = (stored: Stored | undefined): string | undefined =>
+  stored?.cluster.spec.backups?.to?.replace(/\/*$/, '/');
+
+/** Runs `use` with a place. With no spec, S3 is reached as the environment says. */
+export async function atPlace<T>(
+  where: string,
+  stored: Stored | undefined,
+  env: Environment,
+  use: (place: Place) => Promise<T>,
+): Promise<T> {
+  const place = await openPlace(where, async (name) => {
+    const { Bucket } = await import('../s3/bucket.ts');
+    if (!stored) return Bucket.open(name, {}, { env });
+    return Bucket.open(name, await s3SettingsOf(stored, env), { env: await withProxy(stored.cluster.spec, env) });
+  });
+  try {
+    return await use(place);
+  } finally {
+    await place.close();
+  }
+}
