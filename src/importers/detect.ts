@@ -38,5 +38,6 @@ export function detectFormat(whole: string): Format | undefined {
 
 /** Loaded only when a file of that format is read. */
 export const IMPORTERS: Readonly<Partial<Record<Format, () => Promise<Importer>>>> = {
+  eksa: async () => (await import('./eksa/index.ts')).importEksa,
   cse: async () => (await import('./cse/index.ts')).importCse,
 };
