@@ -1,5 +1,5 @@
 import { suggest } from '../util/suggest.ts';
-import type { Field } from './field.ts';
+import { type Field, WHOLE_NUMBER } from './field.ts';
 
 /** The fields that a source tool knows. `[x]` is a list of x, and the key `*` stands for any key. */
 export type Shape = 'text' | 'integer' | 'boolean' | 'any' | readonly [Shape] | { readonly [key: string]: Shape };
@@ -14,7 +14,7 @@ export function conform(field: Field, shape: Shape): void {
     const text = field.peek() ?? '';
     const fits = {
       text: node.kind === 'scalar',
-      integer: /^[-+]?\d{1,15}$/.test(text),
+      integer: WHOLE_NUMBER.test(text),
       boolean: node.kind === 'scalar' && (typeof node.value === 'boolean' || /^(true|false)$/i.test(text)),
     };
     if (!fits[shape]) field[shape]();

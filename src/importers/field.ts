@@ -14,6 +14,9 @@ export interface Source {
   readonly settled: Set<string>;
 }
 
+/** Some programs write 3 as 3.0, which Kubernetes takes. */
+export const WHOLE_NUMBER = /^[-+]?\d{1,15}(\.0+)?$/;
+
 const keyOf = (path: Path): string => JSON.stringify(path);
 
 /**
@@ -96,7 +99,7 @@ export class Field {
 
   integer(): number | undefined {
     const text = this.settle().peek();
-    if (text !== undefined && /^[-+]?\d{1,15}$/.test(text)) return Number(text);
+    if (text !== undefined && WHOLE_NUMBER.test(text)) return Number(text);
     return this.filled ? this.#mismatch('a whole number') : undefined;
   }
 
