@@ -7,7 +7,7 @@ import { objectStatus } from '../kube/status.ts';
 import { codeOf, isTransient, messageOf, refuseOnErrors } from '../model/error.ts';
 import { describeSubject, type Finding } from '../model/finding.ts';
 import { mapLimit } from '../util/concurrency.ts';
-import { type AddonCluster, findLive, lookAt, REQUESTS_AT_ONCE } from './cluster.ts';
+import { findLive, lookAt, type Reachable, REQUESTS_AT_ONCE } from './cluster.ts';
 import { few, isDefinition, referenceTo, subjectOf } from './objects.ts';
 import { POLL_MS, Watcher } from './readiness.ts';
 import { hasPods, stagesOf } from './stages.ts';
@@ -39,7 +39,7 @@ function causeOf(error: unknown): Refusal['cause'] {
 
 /** Applies objects on the server's side, in stages. It returns once all are accepted, which is not yet ready. */
 export async function applyObjects(
-  cluster: AddonCluster,
+  cluster: Reachable,
   objects: readonly KubeObject[],
   namespace: string,
   task: Task,
@@ -53,7 +53,7 @@ export async function applyObjects(
 }
 
 class Applier {
-  readonly #api: AddonCluster['target']['endpoint'];
+  readonly #api: Reachable['target']['endpoint'];
   readonly #http: Http;
   readonly #namespace: string;
   readonly #task: Task;
@@ -61,7 +61,7 @@ class Applier {
   /** Tried again with each later stage, which may bring the very pod that they wait for. */
   #deferred: Refusal[] = [];
 
-  constructor(cluster: AddonCluster, http: Http, namespace: string, task: Task) {
+  constructor(cluster: Reachable, http: Http, namespace: string, task: Task) {
     this.#api = cluster.target.endpoint;
     this.#http = http;
     this.#namespace = namespace;

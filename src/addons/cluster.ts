@@ -19,6 +19,9 @@ export interface AddonCluster {
   readonly endpoint?: { readonly host: string; readonly port: number };
 }
 
+/** Enough for plain objects, which need no helm. */
+export type Reachable = Pick<AddonCluster, 'target' | 'connection'>;
+
 export const REQUESTS_AT_ONCE = 8;
 
 /** Nothing if the object is absent, or its kind is. */

@@ -69,7 +69,11 @@ export async function readManifests(path: string): Promise<SourceFile[]> {
 }
 
 /** The objects in a file, with Lists opened. `relocate` is for text that a program made, whose lines mean nothing. */
-export function parseManifests({ file, bytes }: SourceFile, relocate = (place: Location): Location => place): Parsed {
+export function parseManifests(
+  { file, bytes }: SourceFile,
+  relocate = (place: Location): Location => place,
+  limits = MANIFEST_LIMITS,
+): Parsed {
   const parsed: Parsed = { objects: [], findings: [] };
   const report = (finding: Finding): void =>
     void parsed.findings.push({ ...finding, location: relocate(finding.location ?? { file }) });
@@ -88,7 +92,7 @@ export function parseManifests({ file, bytes }: SourceFile, relocate = (place: L
     parsed.objects.push({ object, locate: (path) => relocate(locate(path)) });
   };
   try {
-    const { documents, findings } = readYaml(bytes, file, MANIFEST_LIMITS);
+    const { documents, findings } = readYaml(bytes, file, limits);
     findings.forEach(report);
     for (const { value, locate } of documents) take(value, locate);
   } catch (error) {

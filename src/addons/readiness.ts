@@ -7,7 +7,7 @@ import { objectStatus, type Status } from '../kube/status.ts';
 import { isTransient, messageOf } from '../model/error.ts';
 import { describeSubject } from '../model/finding.ts';
 import type { Check } from '../model/results.ts';
-import { type AddonCluster, lookAt, type Sighting } from './cluster.ts';
+import { lookAt, type Reachable, type Sighting } from './cluster.ts';
 import { at, few, listAt, subjectOf } from './objects.ts';
 import { describePod, failure, hopeless, lastWords, troubledPods } from './pods.ts';
 import type { Reference } from './stored.ts';
@@ -111,7 +111,7 @@ async function hookOwners(
 
 /** Returns once every object is current and every webhook among them answers every API server. */
 export async function awaitReady(
-  { target }: AddonCluster,
+  { target }: Reachable,
   references: readonly Reference[],
   task: Task,
 ): Promise<Check[]> {

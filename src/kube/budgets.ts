@@ -8,11 +8,16 @@ interface Requirement {
 }
 
 /** A PodDisruptionBudget. */
+export interface Selector {
+  readonly matchLabels?: Labels;
+  readonly matchExpressions?: readonly Requirement[];
+}
+
 export interface Budget extends Named {
   readonly spec: {
     readonly minAvailable?: number | string;
     readonly maxUnavailable?: number | string;
-    readonly selector?: { readonly matchLabels?: Labels; readonly matchExpressions?: readonly Requirement[] } | null;
+    readonly selector?: Selector | null;
   };
   readonly status?: {
     readonly observedGeneration?: number;
@@ -48,9 +53,11 @@ function meets(labels: Labels, { key, operator, values = [] }: Requirement): boo
 /** No selector covers no pod, and an empty one the whole namespace. */
 export function covers({ metadata, spec: { selector } }: Budget, pod: Pod): boolean {
   if (!selector || metadata.namespace !== pod.metadata.namespace) return false;
-  const { matchLabels, matchExpressions = [] } = selector;
-  return hasLabels(pod, matchLabels) && matchExpressions.every((each) => meets(pod.metadata.labels ?? {}, each));
+  return selects(selector, pod);
 }
+
+export const selects = ({ matchLabels, matchExpressions = [] }: Selector, object: Named): boolean =>
+  hasLabels(object, matchLabels) && matchExpressions.every((each) => meets(object.metadata.labels ?? {}, each));
 
 export const budgetSubject = ({ metadata: { name, namespace } }: Budget): Subject => ({
   kind: 'PodDisruptionBudget',

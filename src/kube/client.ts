@@ -90,6 +90,10 @@ export class KubeClient {
     return this.#http.json({ method: 'POST', path, body }, signal);
   }
 
+  replace<T>(path: string, body: unknown, signal: AbortSignal): Promise<T> {
+    return this.#http.json({ method: 'PUT', path, body }, signal);
+  }
+
   patch<T>(path: string, body: unknown, type: keyof typeof PATCH_TYPES, signal: AbortSignal): Promise<T> {
     return this.#http.json({ method: 'PATCH', path, body, contentType: PATCH_TYPES[type] }, signal);
   }

@@ -14,6 +14,8 @@ export interface YamlLimits {
   readonly maxDepth: number;
   /** How many values aliases may repeat, over the whole file. */
   readonly maxAliasedValues: number;
+  /** Lets a repeated key replace the earlier one, as Kubernetes' lenient readers do. */
+  readonly lastKeyWins?: boolean;
 }
 
 export const MANIFEST_LIMITS: YamlLimits = { maxBytes: 32 * 2 ** 20, maxDepth: 200, maxAliasedValues: 500_000 };
@@ -173,7 +175,7 @@ class Resolver {
       const first = entries.get(key.text);
       if (key.text === '<<' && isScalar(pair.key) && pair.key.type === 'PLAIN') {
         for (const item of node.kind === 'list' ? node.items : [node]) merged.push(item);
-      } else if (first) {
+      } else if (first && !this.#limits.lastKeyWins) {
         const message = `${quoted(key.text)} is given twice, first on line ${this.#at(first.offset).line}.`;
         const fix = 'Remove one, or join the two. In a list, begin each item with "- ".';
         this.findings.push(fileError('YAML_DUPLICATE_KEY', this.#at(offset), message, fix).finding);

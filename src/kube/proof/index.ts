@@ -68,16 +68,23 @@ export async function prove(target: ProofTarget, options: ProofOptions, task: Ta
   }
 }
 
+export interface HookOptions {
+  readonly patienceMs: number;
+  readonly filter?: HookFilter;
+  /** Gives up on a silent webhook after this long, even if its own timeout is longer. */
+  readonly answerSeconds?: number;
+}
+
 /** Waits until admission webhooks, conversion webhooks and aggregated APIs answer every API server. */
 export async function checkWebhooks(
   target: ProofTarget,
-  { patienceMs, filter }: { readonly patienceMs: number; readonly filter?: HookFilter },
+  { patienceMs, filter, answerSeconds }: HookOptions,
   task: Task,
 ): Promise<Check[]> {
   const run = new Run(target, patienceMs, task);
   try {
     return await onServers(run, (servers) => [
-      checkHooks(run, servers, filter),
+      checkHooks(run, servers, filter, answerSeconds),
       checkAggregatedApis(run, servers, filter),
     ]);
   } finally {

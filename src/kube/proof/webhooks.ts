@@ -21,10 +21,23 @@ const API_SERVICES = '/apis/apiregistration.k8s.io/v1/apiservices';
 // Only objects from before Kubernetes 1.22 can still say that a dry run has side effects.
 const takesDryRuns = ({ sideEffects = 'None' }: Hook): boolean => sideEffects.startsWith('None');
 
-export function checkHooks(run: Run, servers: readonly Server[], filter: HookFilter = () => true): Promise<Check[]> {
+export function checkHooks(
+  run: Run,
+  servers: readonly Server[],
+  filter: HookFilter = () => true,
+  answerSeconds: number = Infinity,
+): Promise<Check[]> {
   const relay = new Relay(run);
+  const hurried = (hook: Hook): Hook => ({
+    ...hook,
+    timeoutSeconds: Math.min(hook.timeoutSeconds ?? 10, answerSeconds),
+  });
   // Read again while a check fails: a CA injector may be about to fill in the bundle.
-  const hooks = shared(async () => (await listHooks(run)).filter(({ owner }) => filter(owner)), 1000, true);
+  const hooks = shared(
+    async () => (await listHooks(run)).filter(({ owner }) => filter(owner)).map(hurried),
+    1000,
+    true,
+  );
   const installed = shared(async () => {
     const current = await hooks();
     await relay.install(current.filter(takesDryRuns));

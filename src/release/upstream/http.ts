@@ -189,12 +189,12 @@ export async function expectSuccess(response: Response): Promise<Response> {
 }
 
 /** The whole body of a checksum file, token or manifest. */
-export async function smallBody(response: Response): Promise<Buffer> {
+export async function smallBody(response: Response, limit: number = SMALL_BODY_LIMIT): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of response.bytes()) {
     size += chunk.length;
-    if (size > SMALL_BODY_LIMIT) throw unexpectedAnswer(response.url, 'is larger than 4 MiB');
+    if (size > limit) throw unexpectedAnswer(response.url, `is larger than ${limit >> 20} MiB`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
