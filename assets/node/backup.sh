@@ -17,6 +17,8 @@ back_up() {
 kept_as() { echo "${1%/*}/.${1##*/}.previous.slipway"; }
 
 keep_program() {
+  # An adopted machine has its programs elsewhere, and these would hide them.
+  [ -e "$1" ] || echo "$1" >>$PREVIOUS/absent
   if [ -e "$1" ] && ! grep -qxF -- "$1" $PREVIOUS/programs; then
     ln -f "$1" "$(kept_as "$1")"
     echo "$1" >>$PREVIOUS/programs

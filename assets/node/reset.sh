@@ -154,7 +154,7 @@ release_host_runtime() {
 our_runtime=false
 if wrote /usr/local/bin/containerd || wrote /etc/systemd/system/containerd.service; then our_runtime=true; fi
 
-find "$SLIPWAY/stamps" -type f ! -name cluster -delete
+find "$SLIPWAY/stamps" -type f ! -name cluster ! -name adopted -delete
 if [ -f "$SLIPWAY/undo.sh" ]; then
   sh "$SLIPWAY/undo.sh" >&2 9>&- || { echo "$SLIPWAY/undo.sh failed. Mend it, or remove it to keep those settings." >&2; exit 1; }
   rm -f "$SLIPWAY/undo.sh"
@@ -176,7 +176,7 @@ try systemctl reset-failed kubelet containerd 'slipway-*'
 hash -r
 if ! has containerd; then
   if $our_runtime; then for folder in /run/containerd /var/lib/containerd /opt/containerd; do wipe $folder; done; fi
-elif ! $our_runtime && wrote /etc/containerd/config.toml; then
+elif ! $our_runtime && { wrote /etc/containerd/config.toml || [ -f "$SLIPWAY/stamps/adopted" ]; }; then
   release_host_runtime
 fi
 try rmdir /opt/cni/bin /opt/cni /opt/slipway /etc/containerd/certs.d

@@ -5,8 +5,12 @@ import { quote } from './quote.ts';
 import { parseReport, runScript } from './script.ts';
 import type { Seal } from './seal.ts';
 
-/** Small notes that Slipway leaves on a machine: whose it is, and which settings a finished stage was given. */
-export type Stamp = 'cluster' | 'machine' | 'generation' | 'prepared' | 'kubelet' | 'configured' | 'before' | 'after';
+/**
+ * Small notes that Slipway leaves on a machine: whose it is, and which settings a finished stage was given. A machine
+ * with `adopted` keeps the system, runtime and CNI plugins that it came with; the value is their cgroup driver.
+ */
+export type Stamp =
+  'cluster' | 'machine' | 'adopted' | 'generation' | 'prepared' | 'kubelet' | 'configured' | 'before' | 'after';
 
 export interface HostFacts {
   readonly hostname: string;

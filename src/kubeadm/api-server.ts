@@ -1,5 +1,5 @@
 import type { HostFile } from '../host/files.ts';
-import type { NodeSettings } from '../node/settings.ts';
+import { asksForCertificate, type NodeSettings } from '../node/settings.ts';
 import { type ClusterSpec, endpointType } from '../spec/schema.ts';
 import { readAsset } from '../util/assets.ts';
 import { encryptionConfig, type EncryptionKeys } from './encryption.ts';
@@ -25,7 +25,7 @@ export function shutdownDelaySeconds({ endpoint, provider }: ClusterSpec): numbe
 export function apiServerFlags(spec: ClusterSpec): Flags {
   const { audit, oidc, encryptSecrets, apiServer } = spec.kubernetes;
   const defaults: Record<string, string | undefined> = {
-    'kubelet-certificate-authority': '/etc/kubernetes/pki/ca.crt',
+    ...(asksForCertificate(spec) && { 'kubelet-certificate-authority': '/etc/kubernetes/pki/ca.crt' }),
     profiling: 'false',
     'shutdown-delay-duration': `${shutdownDelaySeconds(spec)}s`,
     // Without it, open watches keep a stopping server alive for a minute.

@@ -22,6 +22,8 @@ export interface ClusterSettings {
   readonly proxyMode: ProxyMode;
   /** Client URLs, when etcd has machines of its own. */
   readonly externalEtcd?: readonly string[];
+  /** False where the pod network hands out addresses by itself. */
+  readonly allocatesPodRanges?: boolean | undefined;
 }
 
 const CONTROL_PLANE_TAINT: Taint = { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' };
@@ -55,7 +57,10 @@ const registration = (node: NodeSettings): object => ({
   patches: { directory: PATCHES },
 });
 
-function clusterConfiguration(node: NodeSettings, { externalEtcd }: ClusterSettings): object {
+function clusterConfiguration(
+  node: NodeSettings,
+  { externalEtcd, allocatesPodRanges = true }: ClusterSettings,
+): object {
   const { spec, release, endpoint } = node;
   const { kubernetes, network } = spec;
   const gates = Object.entries(kubernetes.featureGates).map(([name, on]) => `${name}=${on}`);
@@ -74,7 +79,7 @@ function clusterConfiguration(node: NodeSettings, { externalEtcd }: ClusterSetti
     imageRepository: release.imageRepository,
     ...(isV1beta4(node) && { encryptionAlgorithm: 'ECDSA-P256' }),
     networking: {
-      podSubnet: network.pods.join(','),
+      ...(allocatesPodRanges && { podSubnet: network.pods.join(',') }),
       serviceSubnet: network.services.join(','),
       dnsDomain: network.dnsDomain,
     },

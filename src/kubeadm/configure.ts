@@ -8,9 +8,11 @@ import { seal } from '../host/seal.ts';
 import { KUBELET_CONFIG, standaloneKubeletConfig } from '../node/kubelet.ts';
 import { proxyEnvironment } from '../node/proxy.ts';
 import type { NodeSettings } from '../node/settings.ts';
+import type { CarriedFile } from '../state/adopted.ts';
 import type { KeyPair, Pki } from '../state/record.ts';
 import { networkOf } from '../util/cidr.ts';
 import { apiServerFiles } from './api-server.ts';
+import { writeCarried } from './carried.ts';
 import { CONTROL_PLANE } from './components.ts';
 import { type ClusterSettings, initFiles, initPhase, PKI, workerFiles } from './config.ts';
 import { DAY_MS, issueClientCertificate } from './pki.ts';
@@ -27,6 +29,7 @@ export interface Configuration {
   readonly pki: Pki;
   /** Further files, such as the static pod that holds a floating address. */
   readonly files: readonly HostFile[];
+  readonly carried?: readonly CarriedFile[] | undefined;
   readonly stamp: string;
   /** Set for a machine that is part of the cluster already. With `renew`, it gets fresh certificates. */
   readonly running?: { readonly renew: boolean };
@@ -105,6 +108,7 @@ export async function configureControlPlane(host: Host, config: Configuration, s
       ...renewalFiles(),
       ...config.files,
     ]),
+    writeCarried(config.carried ?? []),
     initPhase('certs all'),
     ...(config.running
       ? KUBECONFIGS.map((name) => initPhase(`kubeconfig ${name}`))

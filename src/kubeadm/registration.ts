@@ -9,7 +9,7 @@ import { taintsOf } from './config.ts';
 type Wanted = Pick<NodeSettings, 'spec' | 'role' | 'group'>;
 
 /** Set in the same write as the labels and taints, so it tells that they have been given. */
-const GROUP_LABEL = 'slipway.dev/group';
+export const GROUP_LABEL = 'slipway.dev/group';
 
 /** The keys of the labels and taints that came from the spec, so that those which leave it can be taken off. */
 const OWN_KEYS = 'slipway.dev/keys';
@@ -35,6 +35,20 @@ export const isMarkedAsWanted = (node: Node, wanted: Wanted): boolean =>
   keysOn(node).toSorted().join() === ownKeys(wanted).toSorted().join() &&
   missingTaints(node, wanted).length === 0 &&
   Object.entries(wanted.group.labels).every(([key, value]) => node.metadata.labels?.[key] === value);
+
+/** Makes a Node count as registered. It is given no label or taint that changes what runs on it. */
+export async function claimNode(
+  api: KubeClient,
+  name: string,
+  wanted: Wanted & { groupName: string },
+  signal: AbortSignal,
+): Promise<void> {
+  const metadata = {
+    labels: { [GROUP_LABEL]: wanted.groupName },
+    annotations: { [OWN_KEYS]: ownKeys(wanted).join(' ') },
+  };
+  await api.patch(`/api/v1/nodes/${name}`, { metadata }, 'merge', signal);
+}
 
 /** Gives a Node what kubeadm would mark it with, and its group's labels and taints. Others' taints stay. */
 export async function registerNode(

@@ -113,7 +113,7 @@ export async function containerdFiles(settings: NodeSettings): Promise<{ startup
   const dropIn = `${facts.ownContainerd ? '' : `# containerd ${release.containerdVersion}\n`}${service}`;
   return {
     startup: [
-      { path: '/etc/containerd/config.toml', content: config },
+      ...(facts.stamps.adopted ? [] : [{ path: '/etc/containerd/config.toml', content: config }]),
       { path: `${HOME}/proxy.env`, content: proxy.join('') },
       { path: '/etc/systemd/system/containerd.service.d/slipway.conf', content: dropIn, mode: '0644' },
       ...(facts.ownContainerd ? [] : [{ path: '/etc/systemd/system/containerd.service', content: UNIT, mode: '0644' }]),

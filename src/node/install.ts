@@ -17,9 +17,11 @@ export const DIGEST_FUNCTIONS = `
 note() { echo "${HOME}/digests/$(echo "$1" | tr / _)"; }
 remember() { mkdir -p ${HOME}/digests; echo "$(stat -c %s-%Y "$1") $2" >"$(note "$1")"; }`;
 
-/** A host that came with a containerd keeps it. */
+/** A host that came with a containerd keeps it, and an adopted one the programs of its pod network too. */
 export const filesFor = ({ release, facts }: Pick<NodeSettings, 'release' | 'facts'>): NodeFile[] =>
-  release.files.filter(({ part }) => !(part === 'runtime' && facts.ownContainerd));
+  release.files.filter(
+    ({ part }) => !(part === 'runtime' && facts.ownContainerd) && !(part === 'cni' && facts.stamps.adopted),
+  );
 
 /** Prints `file=PATH DIGEST` for each of the files that is there. */
 export const reportFiles = (files: readonly NodeFile[]): string => `${DIGEST_FUNCTIONS}
@@ -69,11 +71,14 @@ export function missingImages(images: readonly Image[], report: string): Image[]
 }
 
 export async function importImages(host: Host, images: readonly Image[], task: Task): Promise<void> {
-  await mapLimit(images, UPLOADS_AT_ONCE, async ({ path, reference }) => {
+  await mapLimit(images, UPLOADS_AT_ONCE, async ({ path, reference, archivedAs }) => {
     task.progress(`importing ${reference}`);
-    const command = ['env', `PATH=${HOST_PATH}`, 'ctr', '-n', 'k8s.io', 'images', 'import', '-'];
-    const output = await host.exec(command, { signal: task.signal, input: createReadStream(path) });
-    succeeded(host, { purpose: `import ${reference}` }, output);
+    const ctr = ['env', `PATH=${HOST_PATH}`, 'ctr', '-n', 'k8s.io', 'images'];
+    const { signal } = task;
+    const script = { purpose: `import ${reference}` };
+    succeeded(host, script, await host.exec([...ctr, 'import', '-'], { signal, input: createReadStream(path) }));
+    if (archivedAs)
+      succeeded(host, script, await host.exec([...ctr, 'tag', '--force', archivedAs, reference], { signal }));
   });
 }
 

@@ -48,7 +48,7 @@ export async function prepareNode(
   const containerd = await containerdFiles(settings);
   const kubelet = kubeletFiles(settings);
   const started = await run('start containerd', [
-    systemLines(settings),
+    settings.facts.stamps.adopted ? '' : systemLines(settings),
     removeOtherMirrors(containerd.live),
     writeFiles([...containerd.startup, ...containerd.live, ...kubelet]),
     '(umask 022; mkdir -p /etc/kubernetes/manifests /etc/cni/net.d)',
@@ -82,13 +82,17 @@ const removeOtherMirrors = (kept: readonly HostFile[]): string => `${sealedPaths
     .join('')}${REGISTRIES}/*) rm -f -- "$path" ;; esac
 done`;
 
-function resetFiles({ clusterId, group, spec: { endpoint } }: NodeSettings): HostFile[] {
+export function resetFiles({
+  clusterId,
+  group,
+  spec: { endpoint },
+}: Pick<NodeSettings, 'clusterId' | 'group' | 'spec'>): HostFile[] {
   const floatingAddress = endpoint && endpointType(endpoint) === 'floating' ? endpoint.host : undefined;
   return group.hosts ? [resetFile({ clusterId, floatingAddress })] : [];
 }
 
 /** The test and the stamp share a lock, so of two clusters that want one machine only one gets it. */
-const claimLines = ({ clusterId, name }: NodeSettings): string => `
+export const claimLines = ({ clusterId, name }: Pick<NodeSettings, 'clusterId' | 'name'>): string => `
 if [ -f ${HOME}/stamps/cluster ] && ! ${hasStamp('cluster', clusterId)}; then
   echo 'It belongs to another cluster.' >&2; exit 1
 fi

@@ -25,5 +25,11 @@ export interface NodeSettings {
 }
 
 /** systemd cannot hand out cgroup v1 trees inside a container; everywhere else it must be their only manager. */
-export const cgroupDriver = ({ container, cgroupVersion }: HostFacts): 'systemd' | 'cgroupfs' =>
-  container && cgroupVersion === 1 ? 'cgroupfs' : 'systemd';
+export function cgroupDriver({ container, cgroupVersion, stamps }: HostFacts): 'systemd' | 'cgroupfs' {
+  if (stamps.adopted) return stamps.adopted === 'systemd' ? 'systemd' : 'cgroupfs';
+  return container && cgroupVersion === 1 ? 'cgroupfs' : 'systemd';
+}
+
+/** Whether the kubelet gets its serving certificate from the cluster. Otherwise it signs one itself. */
+export const asksForCertificate = (spec: ClusterSpec, group?: Group): boolean =>
+  (group?.kubelet.config?.['serverTLSBootstrap'] ?? spec.kubernetes.kubelet.config?.['serverTLSBootstrap']) !== false;

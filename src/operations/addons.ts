@@ -46,7 +46,8 @@ function render(
 ): Promise<Collection> {
   return renderCollection({
     ...rendererFor(context, releaseRequest(basis, hostArchitecture()), task),
-    spec: (file ?? basis).cluster.spec,
+    // An adopted cluster keeps its own pod network, whatever the file names.
+    spec: { ...(file ?? basis).cluster.spec, network: basis.cluster.spec.network },
     source: basis.releaseSource,
     kubernetes: basis.version,
     // With no file there is only the default spec, which names no path.

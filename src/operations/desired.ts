@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { inherit } from '../adopt/inherit.ts';
 import { createPki } from '../kubeadm/pki.ts';
 import { refuseOnErrors } from '../model/error.ts';
 import { clusterSubject, type Finding, machineSubject } from '../model/finding.ts';
@@ -90,9 +91,10 @@ export async function desiredRecord(
   stored: ClusterRecord | undefined,
 ): Promise<Desired> {
   const { spec: file } = request;
-  const { cluster, attachments } = file
+  const { cluster: written, attachments } = file
     ? await attachFiles(file)
     : (stored ?? { cluster: defaultCluster(DEFAULT_NAME), attachments: {} });
+  const { cluster, inherited } = inherit(written, (file && stored?.adopted?.inherited) || []);
   const { kubernetes, release } = cluster.spec;
   const unsupported =
     kubernetes.version && versionFinding(kubernetes.version, file?.locate(['spec', 'kubernetes', 'version']));
@@ -122,6 +124,7 @@ export async function desiredRecord(
       cluster,
       attachments,
       targetVersion: version === current.version ? undefined : version,
+      ...(file && stored.adopted && { adopted: { ...stored.adopted, inherited } }),
     };
     const isSpared = ({ condemned, leaving }: MachineRecord): boolean =>
       condemned !== undefined && !leaving?.final && !request.keepsReplacements;

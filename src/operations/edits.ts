@@ -76,6 +76,11 @@ function reviewFixedFields(review: Review): void {
   ofKubernetes('kubeProxy', "the nodes hold the other mode's rules");
   ofKubernetes('encryptSecrets', 'stored Secrets would become unreadable');
   if (stored.initialized && !isEstablished(stored)) ofKubernetes('featureGates', 'nodes have joined with them');
+  review.fixed(
+    ['release', 'imageRepository'],
+    ({ release }) => release.imageRepository,
+    'the machines hold the images under its names',
+  );
   review.fixed(['etcd'], ({ etcd }) => Boolean(etcd), "etcd's data would have to move");
   if ((edit.source ?? stored.releaseSource) !== stored.releaseSource) {
     const reason = `cannot change: the cluster was built from ${stored.releaseSource}`;

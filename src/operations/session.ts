@@ -9,11 +9,13 @@ import { openProvider } from '../providers/index.ts';
 import type { Infrastructure, Inventory, Machine, Provider } from '../providers/provider.ts';
 import { ensureRelease } from '../release/index.ts';
 import type { Architecture, Release } from '../release/release.ts';
+import { underRepository } from '../release/repository.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 import type { Lock } from '../state/store.ts';
 import { Once } from '../util/once.ts';
 import { Clients } from './clients.ts';
 import type { Context } from './context.ts';
+import { RecordCopies } from './record-copy.ts';
 import { releaseRequest } from './release-request.ts';
 import { groupOf, requestFor } from './roster.ts';
 import { readCredential, readSecret } from './secrets.ts';
@@ -32,6 +34,7 @@ export class Session {
   #storage: { lock: Lock<ClusterRecord>; revision: string | undefined } | undefined;
   #writing: Promise<void> = Promise.resolve();
   #queued: Promise<void> | undefined;
+  readonly #copies = new RecordCopies(this);
   readonly #machines = new Map<string, Machine>();
   #facts = new Once<HostFacts>();
   readonly #releases = new Once<Release>();
@@ -60,6 +63,7 @@ export class Session {
       return await use(session);
     } finally {
       await session.#writing;
+      await session.#copies.finish();
       session.#storage = undefined;
       session.clients.close();
       await provider.close();
@@ -93,7 +97,9 @@ export class Session {
     if (!storage) return Promise.resolve();
     this.#queued ??= this.#writing.then(async () => {
       this.#queued = undefined;
-      storage.revision = await storage.lock.write(structuredClone(this.record), storage.revision);
+      const record = structuredClone(this.record);
+      storage.revision = await storage.lock.write(record, storage.revision);
+      this.#copies.offer(record);
     });
     this.#writing = this.#queued.catch(() => undefined);
     return this.#queued;
@@ -157,7 +163,12 @@ export class Session {
   }
 
   async releaseFor(machine: MachineRecord, task: Task, hop?: Hop): Promise<Release> {
-    return this.release((await this.facts(machine, task.signal)).architecture as Architecture, task, hop);
+    const release = await this.release(
+      (await this.facts(machine, task.signal)).architecture as Architecture,
+      task,
+      hop,
+    );
+    return underRepository(release, this.record.cluster.spec.release.imageRepository);
   }
 
   /** The record's release, unless that of another hop is asked for. */

@@ -1,3 +1,4 @@
+import type { HostFacts } from '../host/facts.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import { controlPlanesOf, externalEtcdOf, groupOf, isStaying } from './roster.ts';
@@ -55,4 +56,15 @@ export const spreadsCoreDns = (record: ClusterRecord): boolean =>
   controlPlanesOf(record).filter(isStaying).length > 1 && !record.cluster.spec.controlPlane.taints?.length;
 
 export const coreStamp = (record: ClusterRecord): string =>
-  fingerprint([record.version, record.cluster.spec.kubernetes.featureGates, spreadsCoreDns(record)]);
+  record.adopted
+    ? fingerprint([record.version])
+    : fingerprint([record.version, record.cluster.spec.kubernetes.featureGates, spreadsCoreDns(record)]);
+
+/**
+ * Goes before each stamp of a machine that runs as the spec says, but as kubeadm's packages laid it out. Such a machine
+ * needs nothing while the spec stays as it is. To all else no stage has run on it, so its first change does them all.
+ */
+export const AS_ADOPTED = 'adopted-';
+
+export const isAsAdopted = ({ stamps }: Pick<HostFacts, 'stamps'>): boolean =>
+  stamps.prepared?.startsWith(AS_ADOPTED) ?? false;

@@ -31,6 +31,8 @@ export interface Image extends Artifact {
   readonly reference: string;
   /** The digest of its manifest, as `ctr images list` shows it. */
   readonly digest: string;
+  /** The name in the archive, where `reference` is another that the image has yet to be given. */
+  readonly archivedAs?: string;
 }
 
 /** Where the local provider's node image starts from. */

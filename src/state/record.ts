@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { storedAddons } from '../addons/stored.ts';
 import { parseCluster } from '../spec/load.ts';
 import { hostEntry } from '../spec/schema/login.ts';
+import { adopted } from './adopted.ts';
 import { encryptionState, unfinishedRotations } from './rotations.ts';
 
 const keyPair = z.object({ certificate: z.string(), key: z.string() });
@@ -85,6 +86,8 @@ const record = z.object({
   core: z.string().optional(),
   /** As rendered, and what of them has been put in the cluster. */
   addons: storedAddons,
+  /** Set for a cluster that Slipway did not create. */
+  adopted: adopted.optional(),
   /** The age key that Slipway made for backups. The copy of the record in a backup lacks its secret half. */
   backupKey: z.object({ recipient: z.string(), identity: z.string().optional() }).optional(),
   /** The last backup that was made by hand. */

@@ -83,7 +83,9 @@ export const initializeStep = ({ record, work }: Planning, reason: string): Step
   };
 };
 
-export function coreAddonsOf({ cluster }: ClusterRecord): CoreAddon[] {
+/** Those that Slipway installs. An adopted cluster's are its own. */
+export function coreAddonsOf({ cluster, adopted }: ClusterRecord): CoreAddon[] {
+  if (adopted) return [];
   const { network, kubernetes } = cluster.spec;
   return [
     ...(network.plugin === 'builtin' ? (['network'] as const) : []),

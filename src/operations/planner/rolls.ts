@@ -5,7 +5,7 @@ import type { Disruption } from '../../model/results.ts';
 import { rolloutOf } from '../../spec/groups.ts';
 import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
 import { groupOf, isSettled } from '../roster.ts';
-import { configuredStamp, kubeletStamp, preparedStamp } from '../stamps.ts';
+import { AS_ADOPTED, configuredStamp, isAsAdopted, kubeletStamp, preparedStamp } from '../stamps.ts';
 import { change, machineStep, MINUTE, type Roll, type Upkeep, type Work } from './work.ts';
 
 /** What a machine has been given. */
@@ -29,7 +29,7 @@ export function gapOf(
   held: Held,
 ): { roll: Omit<Roll, 'drain'>; reason: string } | undefined {
   const wanted = heldAfter(record, machine).stamps;
-  const stale = (stamp: keyof typeof wanted): boolean => held.stamps[stamp] !== wanted[stamp];
+  const stale = (stamp: keyof typeof wanted): boolean => held.stamps[stamp]?.replace(AS_ADOPTED, '') !== wanted[stamp];
   const drifted = (...seals: string[]): boolean => held.drift.some(({ seal }) => seals.includes(seal));
   const { interrupted } = held;
   const kubelet = interrupted || stale('kubelet') || drifted('kubelet', 'kubelet-unit');
@@ -49,7 +49,10 @@ export function gapOf(
     held.drift.length > 0 && `put back what has drifted: ${held.drift.map(({ path }) => path).join(', ')}`,
   ];
   const mending = interrupted || held.drift.length > 0;
-  return { roll: { node, kubelet, components, mending }, reason: reasons.filter(Boolean).join('; ') };
+  const reason = reasons.filter(Boolean).join('; ');
+  if (!isAsAdopted(held)) return { roll: { node, kubelet, components, mending }, reason };
+  const whole = { node: true, kubelet: true, components: machine.role !== 'worker', mending };
+  return { roll: whole, reason: `${reason}; come under Slipway's layout` };
 }
 
 /** On the only node, a drain would have nowhere to send the pods. */

@@ -19,6 +19,7 @@ import { etcdUrlOf, peerUrlOf } from '../clients.ts';
 import { controlPlanesOf, etcdMembersOf, externalEtcdOf, isEstablished, isStaying } from '../roster.ts';
 import type { Session } from '../session.ts';
 import { configuredStamp, coreStamp } from '../stamps.ts';
+import { refreshCarried } from './adopted.ts';
 
 const FIRST_LOOK_MS = 6000;
 const LOOK_EVERY_MS = 2500;
@@ -52,14 +53,16 @@ export async function configure(
   const node = await session.settings(machine, task);
   const cluster = {
     proxyMode: await resolveProxyMode(session, task),
+    allocatesPodRanges: record.adopted?.allocatesPodRanges,
     ...(record.cluster.spec.etcd && { externalEtcd: externalEtcdOf(record).map(etcdUrlOf) }),
   };
   const files = machine.role === 'control-plane' ? floatingAddressFiles(node, peersOf(session)) : [];
+  if (machine.role === 'control-plane') await refreshCarried(session, task.signal, running ? undefined : machine);
   const stamp = configuredStamp(record, machine.role);
   const write = { 'control-plane': configureControlPlane, etcd: configureEtcdMachine, worker: configureWorker };
   await write[machine.role](
     session.host(machine),
-    { node, cluster, pki: record.pki, files, stamp, running },
+    { node, cluster, pki: record.pki, files, carried: record.adopted?.files, stamp, running },
     task.signal,
   );
 }

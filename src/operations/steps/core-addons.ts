@@ -9,6 +9,7 @@ import { CORE_ADDONS, type CoreAddon } from '../observe.ts';
 import { coreAddonsOf } from '../planner/common.ts';
 import type { Session } from '../session.ts';
 import { coreStamp, spreadsCoreDns } from '../stamps.ts';
+import { updateCoreImages } from './adopted.ts';
 import { awaitEndpoint, firstControlPlane } from './control-plane.ts';
 
 async function objectsOf(session: Session, addon: Exclude<CoreAddon, 'kube-proxy'>, task: Task): Promise<KubeObject[]> {
@@ -52,9 +53,11 @@ async function updateCore(session: Session, addon: CoreAddon, task: Task): Promi
 
 export async function renewCore(session: Session, task: Task): Promise<void> {
   const { record } = session;
-  const addons = coreAddonsOf(record);
   await awaitEndpoint(session, task);
-  await Promise.all(addons.map((addon) => updateCore(session, addon, task)));
+  await Promise.all(coreAddonsOf(record).map((addon) => updateCore(session, addon, task)));
+  const addons = record.adopted
+    ? await updateCoreImages(session, await session.releaseFor(firstControlPlane(session), task), task)
+    : coreAddonsOf(record);
   const api = await session.clients.endpoint();
   // A node whose kube-proxy or routes restart would miss the moves of the drains that follow.
   for (const addon of addons.filter((name) => name !== 'coredns')) {

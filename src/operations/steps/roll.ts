@@ -10,10 +10,12 @@ import { backUp, changedPaths, dropBackup, restoreBackup } from '../../node/back
 import { filesFor, unpinImages } from '../../node/install.ts';
 import { activateFiles, stageFiles, stageImages } from '../../node/staging.ts';
 import { describeRelease } from '../../release/index.ts';
+import { referenceUnder } from '../../release/repository.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import type { Roll } from '../planner/work.ts';
 import { isEtcdMember } from '../roster.ts';
 import type { Session } from '../session.ts';
+import { isAsAdopted } from '../stamps.ts';
 import { crossesEtcdMinor, withoutHop } from '../versions.ts';
 import { configure } from './control-plane.ts';
 import { commitHop } from './hops.ts';
@@ -70,8 +72,11 @@ class Rolling {
   }
 
   async #unpinEarlierImages(): Promise<void> {
-    const { releaseSource, version } = this.#session.record;
-    const referencesOf = (of: string): string[] => Object.values(describeRelease(releaseSource, of).references);
+    const { releaseSource, version, cluster } = this.#session.record;
+    const referencesOf = (of: string): string[] =>
+      Object.entries(describeRelease(releaseSource, of).references).map(([name, reference]) =>
+        referenceUnder(cluster.spec.release.imageRepository, name, reference),
+      );
     const earlier = referencesOf(this.#from).filter((reference) => !referencesOf(version).includes(reference));
     if (earlier.length === 0) return;
     const script = { purpose: 'unpin its earlier images', text: unpinImages(earlier) };
@@ -95,7 +100,9 @@ class Rolling {
     if (node) await prepare(session, machine, task);
     // From here on a reboot would start etcd's next minor, which rewrites its data.
     if (isEtcdMember(record, machine) && crossesEtcdMinor(record)) await commitHop(session);
-    if (restarts) await configure(session, machine, task, { renew: this.#from !== record.version });
+    // kubeadm refuses to keep a kubeconfig or a certificate that is not as its configuration would make it.
+    const renew = this.#from !== record.version || isAsAdopted(await session.facts(machine, task.signal));
+    if (restarts) await configure(session, machine, task, { renew });
     if (components) await this.#stopChanged();
     const since = await baselineOf(session, machine, task);
     if (restarts) await startKubelet(host, machine, task.signal);

@@ -114,6 +114,14 @@ export const release = z.strictObject({
     .enum(['packages', 'upstream'])
     .optional()
     .describe("`packages` builds the release from conda-forge and Debian; `upstream` uses Kubernetes' own downloads."),
+  imageRepository: z
+    .string()
+    .regex(
+      /^(localhost|[a-z0-9][-a-z0-9]*(?=:)|[a-z0-9][-a-z0-9]*\.[-a-z0-9.]+)(:\d{1,5})?(\/[a-z0-9][-\w.]*)*$/i,
+      complaint('is not a repository', 'Write the registry and any path, as in registry.example.com/k8s.'),
+    )
+    .optional()
+    .describe("The repository under whose name Kubernetes' images run. They are still fetched as `mirrors` says."),
   ...caFields('A CA to trust when downloading from the mirrors.'),
   mirrors: z
     .strictObject({
