@@ -3,6 +3,7 @@ import { TOOLS } from '../compat/index.ts';
 import { addMachineCommands, addPipelineOptions } from './change-commands.ts';
 import { add, type Dispatch, name, timeout, withExamples } from './definitions.ts';
 import { addImportOptions } from './import-options.ts';
+import { addCertificateCommands } from './program-certs.ts';
 import { addDiagnosisCommands } from './program-diagnosis.ts';
 
 export { type Dispatch, EXAMPLES } from './definitions.ts';
@@ -45,6 +46,7 @@ export function createProgram(dispatch: Dispatch, configure: (program: Command) 
   }
   program.commandsGroup("Other tools' command lines:");
   for (const [word, { summary, example }] of Object.entries(TOOLS)) add(program, word, summary, example);
+  addCertificateCommands(program, dispatch);
   addToolCommands(program, dispatch);
   return program;
 }
@@ -177,9 +179,10 @@ function addUseCommands(program: Command, dispatch: Dispatch): void {
   add(
     program,
     'kubeconfig',
-    "Print the administrator's kubeconfig, or merge it into yours",
+    "Print the administrator's kubeconfig, merge it into yours, or make one for a colleague",
     'slipway kubeconfig prod > prod.kubeconfig',
     'slipway kubeconfig prod --merge --use',
+    'slipway kubeconfig prod --user jane --group developers --ttl 8h > jane.kubeconfig',
   )
     .addArgument(name())
     .option('--merge [FILE]', 'add it as slipway-NAME to FILE, or else to $KUBECONFIG or ~/.kube/config')

@@ -48,6 +48,7 @@ const DISRUPTIONS: Readonly<Record<Exclude<Change['disruption'], 'none'>, string
   drain: "the machine's pods are evicted, within their disruption budgets",
   outage: 'a service is down for a while',
   'data-loss': 'data is deleted for good',
+  'access-loss': 'whoever else uses that key can no longer log in with it',
 };
 
 /** Says what the disruptions in the table mean. */

@@ -3,7 +3,7 @@ import type { Finding, Subject } from './finding.ts';
 export type Role = 'control-plane' | 'etcd' | 'worker';
 
 /** What a change costs those who use the cluster. */
-export type Disruption = 'none' | 'restart' | 'drain' | 'outage' | 'data-loss';
+export type Disruption = 'none' | 'restart' | 'drain' | 'outage' | 'data-loss' | 'access-loss';
 
 export interface Change {
   readonly action: 'create' | 'start' | 'configure' | 'join' | 'install' | 'update' | 'remove';

@@ -3,6 +3,8 @@ import { proxyEnvironment } from './proxy.ts';
 import { cgroupDriver, type NodeSettings } from './settings.ts';
 
 export const CRI_SOCKET = 'unix:///run/containerd/containerd.sock';
+export const CONTAINERD_CONFIG = '/etc/containerd/config.toml';
+export const PROXY_SETTINGS = `${HOME}/proxy.env`;
 export const REGISTRIES = '/etc/containerd/certs.d';
 
 /** JSON's strings are TOML's basic strings. */
@@ -108,13 +110,13 @@ export async function containerdFiles(settings: NodeSettings): Promise<{ startup
   });
   const proxy = Object.entries(await proxyEnvironment(settings)).map(([name, value]) => `${name}=${toml(value)}\n`);
   // Distributions' units run modprobe first, which is not ours to do on a shared kernel.
-  const service = `[Service]\nEnvironmentFile=${HOME}/proxy.env\n${facts.container ? 'ExecStartPre=\n' : ''}`;
+  const service = `[Service]\nEnvironmentFile=${PROXY_SETTINGS}\n${facts.container ? 'ExecStartPre=\n' : ''}`;
   // The version makes the file change with the program, and containerd restarts on that.
   const dropIn = `${facts.ownContainerd ? '' : `# containerd ${release.containerdVersion}\n`}${service}`;
   return {
     startup: [
-      ...(facts.stamps.adopted ? [] : [{ path: '/etc/containerd/config.toml', content: config }]),
-      { path: `${HOME}/proxy.env`, content: proxy.join('') },
+      ...(facts.stamps.adopted ? [] : [{ path: CONTAINERD_CONFIG, content: config }]),
+      { path: PROXY_SETTINGS, content: proxy.join('') },
       { path: '/etc/systemd/system/containerd.service.d/slipway.conf', content: dropIn, mode: '0644' },
       ...(facts.ownContainerd ? [] : [{ path: '/etc/systemd/system/containerd.service', content: UNIT, mode: '0644' }]),
     ],

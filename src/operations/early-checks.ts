@@ -7,6 +7,7 @@ import { noProxyList } from '../node/proxy.ts';
 import { tunnelPort } from '../node/system/needs.ts';
 import type { MachineRecord } from '../state/record.ts';
 import { canonicalAddress } from '../util/cidr.ts';
+import { expiryBehindSilence } from './certs/check.ts';
 import type { Observation } from './observe.ts';
 import { groupOf } from './roster.ts';
 import { readCredential } from './secrets.ts';
@@ -88,7 +89,11 @@ export async function earlyChecks(
 ): Promise<Finding[]> {
   const { record } = session;
   const files = (): string[] => Object.values(record.attachments).map((text) => Buffer.from(text, 'base64').toString());
-  const found = await Promise.all([checkCredentials(session, seen, steps), checkFreshHosts(session, seen, task)]);
+  const found = await Promise.all([
+    checkCredentials(session, seen, steps),
+    checkFreshHosts(session, seen, task),
+    expiryBehindSilence(session, seen, task.signal),
+  ]);
   const known = new Set(seen.inventory.machines.map(({ name, problem }) => `${problem?.code} ${name}`));
   const news = found.flat().filter(({ code, subject }) => !known.has(`${code} ${subject.name}`));
   // On a cluster that exists, a controller may have been installed by other means.

@@ -1,4 +1,5 @@
 import { renderKubeconfig } from '../kubeadm/kubeconfig.ts';
+import { expiryOf, issueAdmin } from '../kubeadm/pki.ts';
 import { SlipwayError } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
 import type { ClusterRecord } from '../state/record.ts';
@@ -28,5 +29,7 @@ export const kubeconfigOf = (record: ClusterRecord): string =>
 
 export async function kubeconfig(context: Context, name?: string): Promise<{ name: string; content: string }> {
   const { value } = await readCluster(context, name);
+  // The stored one is replaced only by commands that take the lock, and an expired one is of no use to anybody.
+  if (expiryOf(value.pki.admin) < Date.now()) value.pki.admin = await issueAdmin(value.pki.ca);
   return { name: value.cluster.metadata.name, content: kubeconfigOf(value) };
 }

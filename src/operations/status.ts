@@ -4,6 +4,7 @@ import { clusterSubject, type Finding, isError, machineSubject } from '../model/
 import type { ClusterStatus, MachineStatus } from '../model/results.ts';
 import { providerName } from '../spec/groups.ts';
 import type { MachineRecord } from '../state/record.ts';
+import { certificateWarnings } from './certs/check.ts';
 import type { Context } from './context.ts';
 import { examine } from './examine.ts';
 import { inspecting } from './lookup.ts';
@@ -78,9 +79,10 @@ export function status(context: Context, given?: string): Promise<ClusterStatus>
   return inspecting(context, given, async (session) => {
     const { record, name } = session;
     const observing = observeApi(session, context.signal);
-    const [api, causes, ...verdicts] = await Promise.all([
+    const [api, causes, dates, ...verdicts] = await Promise.all([
       observing,
       causesOf(session),
+      certificateWarnings(session),
       ...record.machines.map((machine) => judge(session, machine, observing)),
     ]);
     const findings: Finding[] = [];
@@ -96,7 +98,7 @@ export function status(context: Context, given?: string): Promise<ClusterStatus>
     else if (record.phase === 'deleting') ofCluster('CLUSTER_DELETING', 'Its deletion has not finished.', 'delete');
     else if (verdicts.every(([state]) => state === 'stopped')) ofCluster('CLUSTER_STOPPED', 'It is stopped.', 'start');
     else if (typeof api === 'string') ofCluster('API_UNREACHABLE', `The API cannot be reached: ${api}.`, 'doctor');
-    findings.push(...causes);
+    findings.push(...causes, ...dates.filter(({ code }) => !causes.some((cause) => cause.code === code)));
 
     const machines = record.machines.map((machine, index): MachineStatus => {
       const [state, reason] = verdicts[index] ?? ['unknown'];

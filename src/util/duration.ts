@@ -16,8 +16,8 @@ const DURATION = /^(?:(\d+(?:\.\d+)?)h)?(?:(\d+(?:\.\d+)?)m)?(?:(\d+(?:\.\d+)?)s
 export const DURATION_FIX = 'Give a duration with its unit, above zero and at most 168h: 90s, 5m or 1h30m.';
 
 /** Milliseconds in `90s`, `5m` or `1h30m`; nothing for what is no duration, or is out of range. */
-export function durationOf(text: string): number | undefined {
+export function durationOf(text: string, longestMs: number = LONGEST_MS): number | undefined {
   const [, hours = 0, minutes = 0, seconds = 0, rest = 0] = DURATION.exec(text) ?? [];
   const ms = Math.round(((Number(hours) * 60 + Number(minutes)) * 60 + Number(seconds)) * 1000 + Number(rest));
-  return ms > 0 && ms <= LONGEST_MS ? ms : undefined;
+  return ms > 0 && ms <= longestMs ? ms : undefined;
 }

@@ -1,18 +1,50 @@
 import { PassThrough, Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { parse } from 'yaml';
+import { durationOf } from '../../util/duration.ts';
 import { directoriesOf } from '../directories.ts';
 import { defaultKubeconfigs, mergeKubeconfig } from '../kubeconfig/merge.ts';
 import type { Session } from '../session.ts';
 import { oneLine } from '../text.ts';
 import { usageError } from '../usage.ts';
 
+interface AccessOptions {
+  readonly user?: string;
+  readonly group?: readonly string[];
+  readonly ttl?: string;
+}
+
+async function grant(
+  session: Session,
+  name: string | undefined,
+  { user, group: groups = [], ttl = '8h' }: AccessOptions,
+): Promise<void> {
+  if (user === undefined) throw usageError('--group and --ttl need --user.', 'Add --user with the name of the person.');
+  const { grantAccess, LONGEST_ACCESS_MS } = await import('../../operations/access.ts');
+  const lifetimeMs = durationOf(
+    ttl.replace(/^(\d+)d$/, (_, days: string) => `${Number(days) * 24}h`),
+    LONGEST_ACCESS_MS,
+  );
+  if (lifetimeMs === undefined) {
+    throw usageError(
+      `--ttl cannot be ${JSON.stringify(ttl)}.`,
+      'Give a duration such as 30m, 8h or 7d. Since access cannot be revoked, it lasts at most 30d; for longer, use OIDC.',
+    );
+  }
+  const { content, warnings } = await session.operate({ doing: 'signing the certificate' }, (context) =>
+    grantAccess(context, name, { user, groups, lifetimeMs }),
+  );
+  session.result(parse(content), () => content);
+  session.warn(warnings);
+}
+
 export async function kubeconfig(
   session: Session,
   name: string | undefined,
-  { merge, use = false }: { merge?: string | true; use?: boolean },
+  { merge, use = false, ...access }: AccessOptions & { merge?: string | true; use?: boolean },
 ): Promise<void> {
   if (use && merge === undefined) throw usageError('--use needs --merge.', 'Add --merge.');
+  if ((access.user ?? access.group ?? access.ttl) !== undefined) return grant(session, name, access);
   const operation = await import('../../operations/kubeconfig.ts');
   const credentials = await session.operate({ doing: 'reading the kubeconfig' }, async (context) => {
     // Taken as written, this would put an administrator's key into a file named after the cluster.

@@ -9,14 +9,12 @@ const CA = '/etc/kubernetes/pki/ca.crt';
 const nameOf = ({ path }: CertificateFacts): string =>
   path.startsWith('served:') ? `the certificate served on port ${path.slice(7)}` : path;
 
-function renewal({ path }: CertificateFacts): string {
-  if (path.startsWith('served:'))
-    return 'Renew it if its file has expired too, then restart the program that serves it.';
-  if (path.includes('kubelet/pki') || path.endsWith('kubelet.conf'))
-    return 'Give the kubelet a new certificate, or join the node again.';
-  if (path.endsWith('ca.crt')) return 'Replace the certificate authority, and everything that it signed.';
-  const name = path.replace(/^.*\/kubernetes\/(pki\/)?|\.crt$/g, '').replace('/', '-');
-  return `Run \`kubeadm certs renew ${name}\` there, then restart the pods that use it.`;
+/** An authority outweighs the rest, since no renewal helps while it is out of date. */
+function renewal(named: readonly CertificateFacts[], cluster: string | undefined): string {
+  const authority = named.find(({ path }) => path.endsWith('ca.crt'));
+  if (authority)
+    return `${authority.path} is a certificate authority, which \`slipway certs renew\` cannot renew. Replace it by hand, and everything that it signed.`;
+  return `Run \`${['slipway certs renew', cluster].filter(Boolean).join(' ')}\`. It also works while the API is down.`;
 }
 
 /** Files get left behind, and the kubelet's self-signed serving certificate is verified by nobody. */
@@ -55,7 +53,10 @@ export function* validity(view: View): Iterable<Fault> {
             .map((each) => quote(`${name}: ${each.path}`, `valid from ${each.notBefore} to ${each.notAfter}`)),
           quote('log', lastMatch(lines, /expired or is not yet valid/)),
         ],
-        fix: renewal(first),
+        fix:
+          list === expired
+            ? renewal(named, view.snapshot.cluster?.name)
+            : `Correct the clock of ${name} if it is behind. Otherwise: ${renewal(named, view.snapshot.cluster?.name)}`,
         breaks: !vital ? [`downlink/${name}`] : [`certificates/${name}`],
         suspect: harmless,
         permanent: list === expired && vital,

@@ -11,7 +11,7 @@ import { Connection } from './connection.ts';
 import { asFailure, connectionLost, Failure } from './failure.ts';
 import { readOptionalText } from './files.ts';
 import { SshHost } from './host.ts';
-import { Keyring } from './keyring.ts';
+import { Keyring, type Offers } from './keyring.ts';
 import { type KnownHost, parseKnownHosts, type PublicKey } from './known-hosts.ts';
 import { KEY_TYPES, keysRefused, logIn } from './login.ts';
 import { dialDirectly, isProhibited, unreachable } from './reach.ts';
@@ -49,6 +49,7 @@ export class SshHosts {
   readonly #surroundings = new Once<Surroundings>();
   readonly #knownHosts = new Once<readonly KnownHost[]>();
   readonly #connections = new Map<string, Promise<Connection>>();
+  readonly #taken = new Map<string, PublicKey>();
   readonly #closed = new AbortController();
 
   constructor(options: SshOptions) {
@@ -77,6 +78,12 @@ export class SshHosts {
         );
       },
     });
+  }
+
+  /** A host's route, the keys that it is offered, and the one that it took at the last login. */
+  async loginTo(entry: HostEntry): Promise<Offers & { hop: Hop; taken: PublicKey | undefined }> {
+    const hop = resolveRoute(entry, await this.#around());
+    return { hop, ...(await this.#keyring.offersFor(hop)), taken: this.#taken.get(JSON.stringify(hop)) };
   }
 
   /** The Match lines that might apply to these hosts but cannot be judged. Throws if the configuration is unreadable. */
@@ -148,8 +155,9 @@ export class SshHosts {
         const socket = await this.#reach(hop, jump, deadline);
         let shown: PublicKey | undefined;
         try {
+          const onLogin = (key: PublicKey): void => void this.#taken.set(JSON.stringify(hop), key);
           const connection = new Connection(
-            await logIn(socket, { hop, keys, trust, types, onHostKey: (key) => (shown = key) }, deadline),
+            await logIn(socket, { hop, keys, trust, types, onHostKey: (key) => (shown = key), onLogin }, deadline),
             socket,
           );
           if (shown) await trust.pin(shown).catch((error: unknown) => (connection.close(), Promise.reject(error)));

@@ -5,7 +5,7 @@ import type { SecretRef } from '../../spec/schema.ts';
 import { Once } from '../../util/once.ts';
 import { abortable, asFailure, Failure } from './failure.ts';
 import { readOptionalText, readText } from './files.ts';
-import { fingerprintOf, keyOfBlob, parsePublicKey } from './known-hosts.ts';
+import { fingerprintOf, keyOfBlob, parsePublicKey, type PublicKey } from './known-hosts.ts';
 import type { Hop, KeyFile } from './route.ts';
 
 const MAX_KEY_BYTES = 2 ** 20;
@@ -13,6 +13,7 @@ const AGENT_DEADLINE_MS = 3000;
 
 export interface Offer {
   readonly label: string;
+  readonly key: PublicKey;
   readonly method: AnyAuthMethod;
 }
 
@@ -84,7 +85,11 @@ export class Keyring {
     );
     const fromAgent = (key: ParsedKey, label: string): Offer => {
       held.delete(key);
-      return { label, method: { type: 'agent', username, agent: narrowed(socket, key) } };
+      return {
+        label,
+        key: keyOfBlob(key.getPublicSSH()),
+        method: { type: 'agent', username, agent: narrowed(socket, key) },
+      };
     };
     const fromFile = async ({ path, origin }: KeyFile): Promise<Offer[]> => {
       const text = await (origin === 'spec' ? readText : readOptionalText)(path, MAX_KEY_BYTES).catch(
@@ -103,7 +108,8 @@ export class Keyring {
       const key = await this.#keys.get(JSON.stringify([path, hop.passphrase]), () =>
         this.#open(path, text, hop.passphrase),
       );
-      if (!(key instanceof Failure)) return [{ label: path, method: { type: 'publickey', username, key } }];
+      if (!(key instanceof Failure))
+        return [{ label: path, key: keyOfBlob(key.getPublicSSH()), method: { type: 'publickey', username, key } }];
       obstacles.unshift(key);
       return [];
     };

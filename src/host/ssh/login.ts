@@ -25,6 +25,8 @@ export interface Attempt {
   /** The types of host key to ask for, in order. */
   readonly types: readonly string[];
   onHostKey(key: PublicKey): void;
+  /** Told which of the user's keys the host took. */
+  onLogin(key: PublicKey): void;
 }
 
 export function keysRefused(
@@ -99,7 +101,7 @@ function handshakeFailed(greeting: string, reason: string | undefined, port: num
 /** Checks the host's key and logs in over an open socket, which is destroyed if that fails. */
 export function logIn(
   socket: Duplex,
-  { hop, keys, trust, types, onHostKey }: Attempt,
+  { hop, keys, trust, types, onHostKey, onLogin }: Attempt,
   deadline: AbortSignal,
 ): Promise<Client> {
   return new Promise((resolve, reject) => {
@@ -127,6 +129,8 @@ export function logIn(
     client.on('ready', () => {
       settled = true;
       socket.off('data', listen);
+      const taken = keys.offers[tried - 1];
+      if (taken) onLogin(taken.key);
       resolve(client);
     });
     client.connect({

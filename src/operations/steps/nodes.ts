@@ -74,7 +74,7 @@ export async function join(session: Session, machine: MachineRecord, task: Task)
 }
 
 /** Approves the machine's pending requests for a serving certificate. Returns whether it has asked at all. */
-async function approveServing(session: Session, machine: MachineRecord, signal: AbortSignal): Promise<boolean> {
+export async function approveServing(session: Session, machine: MachineRecord, signal: AbortSignal): Promise<boolean> {
   const api = await session.clients.endpoint();
   const requests = (await listServingRequests(api, signal)).filter((request) => requesterOf(request) === machine.name);
   const known = { name: machine.name, addresses: machine.addresses ?? [] };

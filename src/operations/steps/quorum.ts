@@ -99,17 +99,24 @@ async function apiObjection(
 }
 
 /** For just before a machine is taken out of service. Throws unless the cluster is ours to change, and can spare it. */
-export async function requireSpare(
+export const requireSpare = (session: Session, machine: MachineRecord, absence: Absence, task: Task): Promise<void> =>
+  requireSpared(session, machine, { absence, withEtcd: isEtcdMember(session.record, machine) }, task);
+
+/** The same for a restart of a control plane that leaves its etcd running. It may not be serving as it is. */
+export const requireSpareApi = (session: Session, machine: MachineRecord, task: Task): Promise<void> =>
+  requireSpared(session, machine, { absence: 'mend', withEtcd: false }, task);
+
+async function requireSpared(
   session: Session,
   machine: MachineRecord,
-  absence: Absence,
+  { absence, withEtcd }: { absence: Absence; withEtcd: boolean },
   task: Task,
 ): Promise<void> {
   const { signal } = task;
   const deadline = Date.now() + PATIENCE_MS;
   await waitUntil(task, async () => {
     const [ofEtcd, ofApi] = await Promise.all([
-      isEtcdMember(session.record, machine) ? etcdObjection(session, machine, absence, signal) : undefined,
+      withEtcd ? etcdObjection(session, machine, absence, signal) : undefined,
       machine.role === 'control-plane' ? apiObjection(session, machine, absence, signal) : undefined,
     ]);
     const objection = ofEtcd ?? ofApi;
