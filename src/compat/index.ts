@@ -12,6 +12,11 @@ export interface Tool {
 
 /** The other tools' command lines, by the word after `slipway`. */
 export const TOOLS: Readonly<Record<string, Tool>> = {
+  eksa: {
+    summary: 'The commands of `eksctl anywhere`',
+    example: 'slipway eksa create cluster -f cluster.yaml',
+    load: async () => (await import('./eksa/program.ts')).defineEksa,
+  },
   cse: {
     summary: "The cluster commands of VMware's `vcd cse`",
     example: 'slipway cse cluster apply cluster.yaml',

@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { isHost } from '../../spec/schema/fields.ts';
 import { httpsUrl } from '../../util/address.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
@@ -31,7 +32,9 @@ function proxyUrl(field: Field): Draft {
     /^(?:(https?):\/\/)?(?:.*@)?(\[.*\]|[^:/@]+)(?::([^:/@]*))?\/?$/.exec(text) ?? [];
   if (host === undefined || port === undefined)
     field.refuse('is invalid: a proxy needs a host and a port', 'Write http://HOST:PORT.');
-  else if (!isPort(port)) {
+  else if (!isHost(host.replace(/^\[|\]$/g, '').replaceAll('_', '-'))) {
+    field.refuse('is invalid: its host is no domain name or IP address', 'Write http://HOST:PORT.');
+  } else if (!isPort(port)) {
     field.refuse(
       `has an invalid port${/^\d+$/.test(port) ? `, ${port}` : ''}`,
       'Write a port in the range 1 to 65535.',

@@ -4,7 +4,7 @@ import type { Field } from '../field.ts';
 import { nameThatFits } from '../lift.ts';
 import { kubeletConfig } from './kubelet.ts';
 import type { MachineSettings, Reading, SourceGroup } from './platform.ts';
-import { integerOrZero, oneOf, required, unlessEmpty } from './rules.ts';
+import { integerOrZero, loseSlip, oneOf, required, unlessEmpty } from './rules.ts';
 
 /** The control plane, external etcd if there is any, and the worker groups, with their sizes checked. */
 export function sourceGroups(reading: Reading): SourceGroup[] {
@@ -127,6 +127,7 @@ function rolloutOf({ provider, spec }: Reading, { role, field: group }: SourceGr
     integerOrZero(limits.get(key)),
   );
   if (role !== 'worker') {
+    loseSlip(limits.get('maxUnavailable'), 'Remove it: control planes change one at a time.');
     if (maxSurge < 0 || maxSurge > 1) limits.get('maxSurge').refuse('must be 0 or 1 for the control plane', 'Write 1.');
     return field.as({ strategy: 'replace', ...(limits.present && { maxSurge, maxUnavailable: 1 - maxSurge }) });
   }

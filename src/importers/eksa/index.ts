@@ -8,7 +8,7 @@ import { readNetwork } from './network.ts';
 import { isBookkeeping, Objects } from './objects.ts';
 import type { Platform, Reading, ReadPlatform, SourceGroup } from './platform.ts';
 import { readGitOps } from './references.ts';
-import { required, unlessEmpty } from './rules.ts';
+import { nameFault, required, unlessEmpty } from './rules.ts';
 import { loseTheRest, readKubernetes, readRepair } from './settings.ts';
 import { CLUSTER } from './shapes.ts';
 import { readTinkerbell } from './tinkerbell.ts';
@@ -47,9 +47,8 @@ function readPlatform(reading: Reading, groups: readonly SourceGroup[]): Platfor
 function metadataOf(metadata: Field): Draft {
   const field = metadata.get('name');
   const name = required(field);
-  if (name !== undefined && !/^[a-zA-Z][a-zA-Z0-9-]+$/.test(name)) {
-    field.refuse('is not a valid cluster name', 'Begin with a letter, and go on with letters, digits and "-".');
-  } else if (name !== undefined && name.length > 35) field.refuse('is longer than 35 characters', 'Shorten it.');
+  const fault = name === undefined ? undefined : nameFault(name);
+  if (fault) field.refuse(fault.says, fault.fix);
   const own = (key: string): Draft =>
     unlessEmpty(
       Object.fromEntries(Object.entries(metadata.get(key).textMap()).filter(([each]) => !isBookkeeping(each))),

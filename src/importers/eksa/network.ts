@@ -2,7 +2,7 @@ import { isCidr, networkOf, prefixOf } from '../../util/cidr.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
 import type { Reading } from './platform.ts';
-import { oneOf, unlessEmpty } from './rules.ts';
+import { loseSlip, oneOf, unlessEmpty } from './rules.ts';
 
 const DEFAULT_NODE_MASK = 24;
 
@@ -118,9 +118,7 @@ export function readNetwork({ spec, provider }: Reading): { network: Draft; addo
   const [pods, services] = [network.at('pods.cidrBlocks'), network.at('services.cidrBlocks')];
   const podRange = rangeOf(pods);
   if (podRange) checkNodeMask(network, podRange);
-  network
-    .get('node')
-    .lose('minor', 'it is an unknown field, which EKS Anywhere rejects or ignores', 'Did you mean "nodes"?');
+  loseSlip(network.get('node'), 'Did you mean "nodes"?');
   const cilium = network.at('cniConfig.cilium');
   const values = ciliumValues(cilium);
   return {

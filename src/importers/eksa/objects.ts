@@ -29,11 +29,12 @@ export class Objects {
       const version = document.get('apiVersion');
       if (document.entries().length === 0 || !kindOf(document)) continue;
       if (!version.filled) version.refuse('is not set', `Add apiVersion: ${API_VERSION}.`);
-      else if (isOwn(document) && version.peek() !== API_VERSION) version.refuse('is unknown', `Write ${API_VERSION}.`);
     }
     const [cluster, ...more] = documents.filter((document) => kindOf(document) === 'Cluster' && isOwn(document));
     for (const other of more)
       other.refuse('is a second Cluster, but a file may hold only one', 'Give each its own file.');
+    const version = cluster?.get('apiVersion');
+    if (version && version.peek() !== API_VERSION) version.refuse('is unknown', `Write ${API_VERSION}.`);
     if (cluster) return new Objects(cluster, documents);
     ledger.refuse({
       code: 'SOURCE_INVALID',
@@ -48,7 +49,7 @@ export class Objects {
   find(ref: Field): Field | undefined {
     const [kind, name] = [ref.get('kind').text(), ref.get('name').text()];
     const found = this.#documents.findLast((each) => isOwn(each) && kindOf(each) === kind && nameOf(each) === name);
-    if (found && namespaceOf(found) !== namespaceOf(this.cluster)) {
+    if (found && kind !== 'TinkerbellTemplateConfig' && namespaceOf(found) !== namespaceOf(this.cluster)) {
       const fix = `Set it to ${quoted(namespaceOf(this.cluster))}.`;
       found.at('metadata.namespace').refuse("must be the same as the Cluster's namespace", fix);
     }

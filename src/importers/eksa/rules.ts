@@ -17,6 +17,9 @@ export function oneOf<T extends string>(field: Field, choices: readonly T[]): T 
 /** Go reads a number that is left out as zero. Undefined is for one that has been refused already. */
 export const integerOrZero = (field: Field): number | undefined => (field.filled ? field.integer() : 0);
 
+export const loseSlip = (field: Field, fix: string): void =>
+  field.lose('minor', 'it is an unknown field, which EKS Anywhere rejects or ignores', fix);
+
 export function checkUrl(field: Field): void {
   const text = field.peek();
   if (text !== undefined && !URL.canParse(text)) field.refuse('is not a URL', 'Begin it with http:// or https://.');
@@ -25,3 +28,10 @@ export function checkUrl(field: Field): void {
 /** A draft leaves out what is undefined, and the defaults then apply. */
 export const unlessEmpty = <T extends object>(value: T): T | undefined =>
   Object.values(value).some((each) => each !== undefined) ? value : undefined;
+
+export function nameFault(name: string): { says: string; fix: string } | undefined {
+  if (!/^[a-zA-Z][a-zA-Z0-9-]+$/.test(name)) {
+    return { says: 'is not a valid cluster name', fix: 'Begin with a letter, and go on with letters, digits and "-".' };
+  }
+  return name.length > 35 ? { says: 'is longer than 35 characters', fix: 'Shorten it.' } : undefined;
+}

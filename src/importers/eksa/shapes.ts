@@ -20,6 +20,9 @@ const object = (spec: Shape): Shape => ({
   status: 'any',
 });
 
+/** No field, but EKS Anywhere's own test files have it, and users copy from those. It gets a warning instead. */
+const SLIP: Shape = 'any';
+
 const ref = texts('kind', 'name');
 const machineHealthCheck = texts('nodeStartupTimeout', 'unhealthyMachineTimeout', 'maxUnhealthy');
 const resources = texts('cpu', 'memory');
@@ -49,8 +52,7 @@ const clusterNetwork: Shape = {
   },
   dns: { resolvConf: { path: 'text' } },
   nodes: { cidrMaskSize: 'integer' },
-  // No field, but EKS Anywhere's own sample files have this slip, and files are copied from them.
-  node: 'any',
+  node: SLIP,
 };
 
 export const CLUSTER: Shape = object({
@@ -58,7 +60,7 @@ export const CLUSTER: Shape = object({
   controlPlaneConfiguration: {
     ...group,
     endpoint: { host: 'text' },
-    upgradeRolloutStrategy: { type: 'text', rollingUpdate: { maxSurge: 'integer' } },
+    upgradeRolloutStrategy: { type: 'text', rollingUpdate: { maxSurge: 'integer', maxUnavailable: SLIP } },
     skipLoadBalancerDeployment: 'boolean',
     certSans: ['text'],
     apiServerExtraArgs: { '*': 'text' },

@@ -97,7 +97,7 @@ function machineOf(group: SourceGroup, config: Field, datacenter: Field): Machin
   for (const key of ['datastore', 'resourcePool']) required(config.get(key));
   const user = config.get('users').items()[0]?.get('name');
   if (familyOf(config) === 'bottlerocket' && user?.filled && user.peek() !== 'ec2-user') {
-    user.refuse('is invalid for Bottlerocket, which has only ec2-user', 'Write ec2-user, or set osFamily.');
+    user.note('is invalid for Bottlerocket, the default osFamily, which has only ec2-user', 'Set osFamily: ubuntu.');
   }
   const networks = config.get('networks');
   if (networks.filled && group.role !== 'worker') {
