@@ -15,6 +15,7 @@ import { apiServerFiles } from './api-server.ts';
 import { writeCarried } from './carried.ts';
 import { CONTROL_PLANE } from './components.ts';
 import { type ClusterSettings, initFiles, initPhase, PKI, workerFiles } from './config.ts';
+import { guardFiles, START_GUARD } from './fence.ts';
 import { DAY_MS, issueClientCertificate } from './pki.ts';
 import { renewalFiles, START_RENEWAL_TIMER } from './serving-renewal.ts';
 
@@ -106,6 +107,7 @@ export async function configureControlPlane(host: Host, config: Configuration, s
       ...settings,
       ...initFiles(node, cluster),
       ...renewalFiles(),
+      ...guardFiles(node),
       ...config.files,
     ]),
     writeCarried(config.carried ?? []),
@@ -116,6 +118,7 @@ export async function configureControlPlane(host: Host, config: Configuration, s
     ...(cluster.externalEtcd ? [] : [etcdManifest(config)]),
     exported.join('') + initPhase('control-plane all'),
     START_RENEWAL_TIMER,
+    START_GUARD,
     seal('control-plane', [...sealed, ...CONTROL_PLANE.map((name) => `${MANIFESTS}/${name}.yaml`)]),
     writeStamp('configured', config.stamp),
   ].join('\n');

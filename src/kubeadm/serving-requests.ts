@@ -60,9 +60,14 @@ export async function approve(api: KubeClient, request: SigningRequest, signal: 
 }
 
 /** A later machine of the same name must not be judged by these. */
-export async function deleteServingRequests(api: KubeClient, name: string, signal: AbortSignal): Promise<void> {
+export async function deleteServingRequests(
+  api: KubeClient,
+  name: string,
+  signal: AbortSignal,
+  chosen: (request: SigningRequest) => boolean = () => true,
+): Promise<void> {
   for (const request of await listServingRequests(api, signal)) {
-    if (requesterOf(request) === name)
+    if (requesterOf(request) === name && chosen(request))
       await api.delete(`${REQUESTS}/${encodeURIComponent(request.metadata.name)}`, signal);
   }
 }

@@ -20,6 +20,7 @@ import { MINUTE } from './planner/work.ts';
 import { unfinishedRestore } from './restore/unfinished.ts';
 import { controlPlanesOf, etcdMembersOf, isSettled } from './roster.ts';
 import type { Session } from './session.ts';
+import { refreshCarried } from './steps/adopted.ts';
 import { healthyVoters } from './steps/quorum.ts';
 
 const ANSWER_DEADLINE_MS = 10_000;
@@ -58,6 +59,7 @@ async function check(session: Session, { signal }: Task): Promise<void> {
   await session.observe(signal);
   const facts = controlPlanesOf(record).map((machine) => session.facts(machine, briefly(signal)).catch(() => []));
   refuseOnErrors(staleState(record, (await Promise.all(facts)).flat()));
+  await refreshCarried(session, signal);
 }
 
 /** A member of the quorum. With none, the one that has got furthest: its data is the newest that can still be saved. */

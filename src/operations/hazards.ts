@@ -5,6 +5,7 @@ import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 import { type Damage, damageOf } from './damage.ts';
 import { staleState } from './generation.ts';
 import type { Observation } from './observe.ts';
+import { unfinishedRestore } from './restore/unfinished.ts';
 import { etcdMembersOf, isEstablished, isSettled, isStaying } from './roster.ts';
 
 /** Beyond this share of dead machines, the fault is more likely in what reports them. */
@@ -69,7 +70,7 @@ function ofLosses(record: ClusterRecord, damaged: (machine: MachineRecord) => un
       'QUORUM_LOST',
       clusterSubject(name),
       `etcd's data is gone from ${listed(lost)}: ${lost.length} of its ${members.length} members. Going on would put an empty cluster in place of "${name}".`,
-      `Bring those machines back with their data, or restore an etcd snapshot on them. If the data is not needed, ${anew(record)}.`,
+      `Bring those machines back with their data, or run \`slipway restore ${name} --from BACKUP\`. If the data is not needed, ${anew(record)}.`,
     );
   }
   const settled = record.machines.filter(isSettled);
@@ -103,7 +104,11 @@ function ofLeaver(machine: MachineRecord, why: string, { abandonUnreachable, rep
   return { code: 'HOST_ABANDONED', severity: 'warning', subject, message, fix };
 }
 
-function ofOwnership(record: ClusterRecord, machine: MachineRecord, { facts }: Observation): Finding | undefined {
+export function ofOwnership(
+  record: ClusterRecord,
+  machine: MachineRecord,
+  { facts }: Observation,
+): Finding | undefined {
   const { cluster: owner, machine: called = machine.name } = facts.get(machine.name)?.stamps ?? {};
   const [subject, host] = [machineSubject(machine.name), `${machine.name} (${machine.host})`];
   const reset = `\`sh ${RESET_SCRIPT}\` as root on the host`;
@@ -144,6 +149,7 @@ function ofDamage(record: ClusterRecord, machine: MachineRecord, damage: Damage,
 
 /** What the observed state forbids. These guard against founding an empty cluster, and against touching others' machines. */
 export function hazards(record: ClusterRecord, seen: Observation, intent: Intent): Finding[] {
+  if (record.restore) return unfinishedRestore(record);
   const damage = damageOf(record, seen);
   const losses = ofLosses(record, damage);
   const problems = new Map(seen.inventory.machines.map(({ name, problem }) => [name, problem]));

@@ -27,6 +27,8 @@ export interface Machine {
   readonly identity: string;
   /** What other nodes reach it by: one address for each of the cluster's IP families, in their order. */
   readonly addresses: readonly string[];
+  /** That of its request, from a provider that made it. With it, a machine that is on no record can be taken in. */
+  readonly ordinal?: number;
   readonly state: 'running' | 'stopped' | 'unreachable';
   /** Why it is unreachable, or why a running one cannot be a node. */
   readonly problem?: Finding;

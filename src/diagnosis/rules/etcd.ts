@@ -45,7 +45,7 @@ function quorum(view: View, states: readonly EtcdState[]): Fault {
       survivor && quote(`${survivor.machine}: etcd`, 'it has no leader'),
       survivor && quote('log', lastMatch(logOf(view, survivor.machine, 60), /election|no leader|pre-candidate/i)),
     ],
-    fix: 'Bring a member back. If none can be, restore a snapshot. Do not reset a member that still runs.',
+    fix: 'Bring a member back. If none can be, run `slipway restore`. Do not reset a member that still runs.',
     breaks: ['quorum', 'etcd'],
     needs: [...(down.length > 0 ? down : states).flatMap(({ machine }) => under(machine)), 'filter/*'],
     effect: 'etcd has no quorum',

@@ -15,7 +15,8 @@ export async function refreshCarried(session: Session, signal: AbortSignal, apar
   const source = controlPlanesOf(session.record).find(
     (each) => each !== apart && isSettled(each) && !session.outage(each),
   );
-  if (!adopted || !source) return;
+  // A restore needs those that the backup's data was written with.
+  if (!adopted || !source || session.record.restore) return;
   const { files } = await readCarried(
     session.host(source),
     adopted.files.map(({ path }) => path),

@@ -21,7 +21,7 @@ const SHARED = /^(EtcdMember|APIService|\w+WebhookConfiguration)$/;
 const MENDING =
   /^(again-\w+\/)?(release|infrastructure|machine|prepare|images|configure|start|wake|admit|renew-core)([/@]|$)/;
 /** The steps that take a machine out of service on purpose. They name what holds them up, and must live to put it back. */
-const DISRUPTING = /^(again-\w+\/)?(stage|roll|upkeep|retire)\//;
+const DISRUPTING = /^(again-\w+\/)?(stage|roll|upkeep|restore|retire)\//;
 
 interface Look {
   readonly snapshot: Snapshot;

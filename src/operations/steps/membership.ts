@@ -131,7 +131,7 @@ export async function settle(session: Session, machine: MachineRecord, task: Tas
   });
 }
 
-async function forgetNode(session: Session, { name }: MachineRecord, task: Task): Promise<void> {
+export async function forgetNode(session: Session, { name }: Pick<MachineRecord, 'name'>, task: Task): Promise<void> {
   const api = await session.clients.endpoint();
   await api.delete(`/api/v1/nodes/${name}`, task.signal);
   await unpublishMachine(api, name, task.signal);

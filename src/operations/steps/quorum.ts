@@ -41,7 +41,7 @@ export async function someVoter(session: Session, signal: AbortSignal, apart?: M
   if (voter) return voter;
   throw new SlipwayError('No member of etcd answers with a quorum.', {
     code: 'QUORUM_AT_RISK',
-    fix: "Bring etcd's machines back, then repeat the command.",
+    fix: `Bring etcd's machines back, then repeat the command. If they are lost, run \`slipway restore ${session.name}\`.`,
     transient: true,
   });
 }

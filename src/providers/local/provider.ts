@@ -213,8 +213,9 @@ export class LocalProvider implements Provider {
   }
 
   #machine({ name, id, running, labels }: Container): Machine {
-    const addresses = machineAddresses(this.#context.cluster.spec, this.#subnets, Number(labels[ORDINAL_LABEL]));
-    return { name, identity: id, addresses, state: running ? 'running' : 'stopped' };
+    const ordinal = Number(labels[ORDINAL_LABEL]);
+    const addresses = machineAddresses(this.#context.cluster.spec, this.#subnets, ordinal);
+    return { name, identity: id, addresses, ordinal, state: running ? 'running' : 'stopped' };
   }
 
   async #nodeImage(task: Task): Promise<string> {
