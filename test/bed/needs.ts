@@ -28,6 +28,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'local/versions': [previous, oldest],
   'local/docker': [docker],
   'local/upstream': [mirrors],
+  'recover/keys': [hosts],
   'ssh/system': [vm],
 };
 

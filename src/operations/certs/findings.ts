@@ -28,12 +28,10 @@ export function certificateFindings(cluster: string, statuses: readonly Certific
     const [first] = all;
     if (!first) return [];
     const more = all.length > 1 ? `, and ${all.length - 1} more` : '';
-    const evidence = all
-      .slice(0, MOST_QUOTED)
-      .map((each) => ({
-        source: placeOf(each),
-        text: each.notAfter ? `valid until ${each.notAfter}` : (each.path ?? ''),
-      }));
+    const evidence = all.slice(0, MOST_QUOTED).map((each) => ({
+      source: placeOf(each),
+      text: each.notAfter ? `valid until ${each.notAfter}` : (each.path ?? ''),
+    }));
     return [{ code, severity, subject: clusterSubject(cluster), message: say(first, more), fix, evidence }];
   };
   const isLeaf = ({ kind }: CertificateStatus): boolean => kind !== 'authority';
@@ -64,7 +62,7 @@ export function certificateFindings(cluster: string, statuses: readonly Certific
     ...about(
       'CERTIFICATE_EXPIRING',
       'warning',
-      (each) => isLeaf(each) && !stopsSomething(each) && /^expir/.test(each.status),
+      (each) => isLeaf(each) && !stopsSomething(each) && each.status.startsWith('expir'),
       (first, more) => `Certificates are due for renewal: ${placeOf(first)} (${dayOf(first)})${more}.`,
       renew,
     ),

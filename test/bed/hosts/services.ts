@@ -25,6 +25,8 @@ export interface Registry extends Service {
   readonly caFile: string;
   readonly username: string;
   readonly password: string;
+  /** A second user, who has the same password backwards. */
+  readonly successor: { readonly username: string; readonly password: string };
 }
 
 /** Runs a script in a container of the services image, and returns once the port listens. */
@@ -42,6 +44,7 @@ export async function startRegistry(launch: Launch, directory: string): Promise<
   const place = { subnet: 0, number: 5 };
   const { cert, key } = selfSigned(ipv4(place));
   const [username, password] = ['pusher', randomBytes(12).toString('hex')];
+  const successor = { username: 'successor', password: [...password].toReversed().join('') };
   const config = {
     version: '0.1',
     storage: { filesystem: { rootdirectory: '/srv/registry' } },
@@ -53,13 +56,14 @@ export async function startRegistry(launch: Launch, directory: string): Promise<
     write('/tls.key', key),
     write('/registry.yml', JSON.stringify(config)),
     `htpasswd -Bbc /htpasswd ${username} ${password}`,
+    `htpasswd -Bb /htpasswd ${successor.username} ${successor.password}`,
     'exec docker-registry serve /registry.yml',
   ];
   const service = await launch('registry', place, 5000, script.join('\n'));
   const caFile = join(directory, 'registry-ca.crt');
   await writeFile(caFile, cert);
   const host = `${service.address}:5000`;
-  return { ...service, host, url: `https://${host}`, ca: cert, caFile, username, password };
+  return { ...service, host, url: `https://${host}`, ca: cert, caFile, username, password, successor };
 }
 
 /** On the hosts' first subnet, so that it is behind the jump host too. */
