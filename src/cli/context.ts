@@ -1,16 +1,16 @@
 import type { Context } from '../operations/context.ts';
-import { DirectoryStore } from '../state/directory.ts';
 import { RECORD_FORMAT } from '../state/record.ts';
 import { directoriesOf } from './directories.ts';
+import { storeOf } from './store.ts';
 
 export type ContextOptions = Partial<Pick<Context, 'env' | 'signal' | 'emit' | 'confirm'>>;
 
 /** With nothing given: this process's environment, no deadline, no output, and consent to nothing. */
 export function createContext(options: ContextOptions = {}): Context {
   const { env = process.env, signal = new AbortController().signal } = options;
-  const { home, cache } = directoriesOf(env);
+  const { cache } = directoriesOf(env);
   return {
-    store: new DirectoryStore(home, RECORD_FORMAT),
+    store: storeOf(env, RECORD_FORMAT, signal),
     cacheDirectory: cache,
     env,
     signal,

@@ -10,7 +10,17 @@ import type { Seal } from './seal.ts';
  * with `adopted` keeps the system, runtime and CNI plugins that it came with; the value is their cgroup driver.
  */
 export type Stamp =
-  'cluster' | 'machine' | 'adopted' | 'generation' | 'prepared' | 'kubelet' | 'configured' | 'before' | 'after';
+  | 'cluster'
+  | 'machine'
+  | 'adopted'
+  | 'generation'
+  | 'owner'
+  | 'lease'
+  | 'prepared'
+  | 'kubelet'
+  | 'configured'
+  | 'before'
+  | 'after';
 
 export interface HostFacts {
   readonly hostname: string;

@@ -9,7 +9,7 @@ import type { ClusterRecord } from '../state/record.ts';
 import { obstaclesOf } from './admission.ts';
 import type { Context } from './context.ts';
 import { desiredRecord, nameFor, type Request } from './desired.ts';
-import { advanceGeneration } from './generation.ts';
+import { advanceGeneration, claimCluster, guarded, refuseIfHeld } from './generation.ts';
 import { kubeconfigOf, serverOf } from './kubeconfig.ts';
 import { withLock } from './lookup.ts';
 import { changesOf, checkAndPlan, requireConsent } from './plan.ts';
@@ -70,7 +70,10 @@ export async function converge(session: Session, steps: readonly Step[]): Promis
     timeoutMs: 60_000,
     run: ({ signal }) => advanceGeneration(session, signal),
   };
-  await runSteps([...steps, proving, ...(steps.length > 0 ? [recording] : [])], explained({ session }, context));
+  await runSteps(
+    [...guarded(session, steps), proving, ...(steps.length > 0 ? [recording] : [])],
+    explained({ session }, context),
+  );
   for (const finding of proof.warnings) context.emit({ type: 'finding', finding });
   await session.update(() => {
     record.phase = 'created';
@@ -103,6 +106,7 @@ export function carryOut(outer: Context, name: string, { operation, request, ord
           message: `Creating "${name}": Kubernetes ${record.version} from the ${record.releaseSource} release.`,
         });
       const { findings, steps } = await checkAndPlan(session, stored !== undefined, request, orders);
+      await refuseIfHeld(session);
       refuseOnErrors([...findings, ...ofSpec]);
       for (const finding of [...ofSpec, ...findings]) context.emit({ type: 'finding', finding });
 
@@ -111,8 +115,9 @@ export function carryOut(outer: Context, name: string, { operation, request, ord
       await requireConsent(session, changes);
       const created = !isEstablished(record);
       if (expiryOf(record.pki.admin) < Date.now() + 30 * DAY_MS) record.pki.admin = await issueAdmin(record.pki.ca);
-      await session.persist(lock, stored?.revision);
-      const proof = await explaining({ session }, { ...context, lock }, () => converge(session, steps));
+      const store = (): Promise<void> => session.persist(lock, stored?.revision);
+      await (steps.length > 0 ? claimCluster(session, context.signal, { store }) : store());
+      const proof = await explaining({ session }, { ...session.context, lock }, () => converge(session, steps));
 
       const release = await findRelease(context, { ...releaseRequest(record, hostArchitecture()), nodeBase: false });
       return {

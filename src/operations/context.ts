@@ -10,6 +10,8 @@ export interface Context {
   readonly cacheDirectory: string;
   readonly env: Environment;
   readonly signal: AbortSignal;
+  /** Set under the store's lock on a cluster: what the lock was taken for, and its `copy`. */
+  readonly locked?: { readonly operation: string; readonly copy: string };
   emit(event: EventBody): void;
   /** Asked before changes that disrupt or destroy. */
   confirm(question: string, changes: readonly Change[]): Promise<boolean>;

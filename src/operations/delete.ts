@@ -7,7 +7,7 @@ import { RESET_SCRIPT } from '../node/reset.ts';
 import type { Machine } from '../providers/provider.ts';
 import type { MachineRecord } from '../state/record.ts';
 import type { Context } from './context.ts';
-import { staleState } from './generation.ts';
+import { claimAndLeave, refuseIfHeld, staleState } from './generation.ts';
 import { changing } from './lookup.ts';
 import { changesOf } from './plan.ts';
 import { controlPlanesOf } from './roster.ts';
@@ -74,6 +74,7 @@ export function deleteCluster(
     const facts = await Promise.all(
       controlPlanesOf(record).map((machine) => session.facts(machine, signal).catch(() => [])),
     );
+    await refuseIfHeld(session);
     refuseOnErrors(staleState(record, facts.flat()));
 
     const steps = machines.flatMap((machine): Step[] => {
@@ -108,6 +109,7 @@ export function deleteCluster(
         fix: 'Repeat the command and answer yes.',
       });
     }
+    await claimAndLeave(session, context.signal);
     await session.update(() => (record.phase = 'deleting'));
     await runSteps(steps, context);
     await lock.remove();

@@ -1,74 +1,93 @@
-import { hasStamp, type HostFacts, readStamp, writeStamp } from '../host/facts.ts';
-import { runScript, type Script } from '../host/script.ts';
-import { refuseOnErrors } from '../model/error.ts';
-import { clusterSubject, type Finding } from '../model/finding.ts';
-import type { ClusterRecord, MachineRecord } from '../state/record.ts';
-import { Once } from '../util/once.ts';
-import { controlPlanesOf, isSettled } from './roster.ts';
+import { randomUUID } from 'node:crypto';
+import type { Step } from '../engine/step.ts';
+import { readKeeper } from '../node/lease.ts';
+import type { MachineRecord } from '../state/record.ts';
+import { Claim, type ClaimOptions, isSilence } from './claim.ts';
+import { heldError } from './ownership.ts';
+import { controlPlanesOf } from './roster.ts';
 import type { Session } from './session.ts';
 
-const ANSWER_DEADLINE_MS = 10_000;
+export { heldError, staleState } from './ownership.ts';
 
-/** The control planes that keep the count, and can be asked for it. */
-const keepersOf = (session: Session): MachineRecord[] =>
-  controlPlanesOf(session.record).filter((machine) => isSettled(machine) && session.outage(machine) === undefined);
+const LOOK_MS = 10_000;
 
-/** One answer is enough, so that a control plane which hangs can still be replaced. */
-async function onKeepers(session: Session, { purpose, text }: Script, outer: AbortSignal): Promise<string[]> {
-  const script = { purpose, text: `${hasStamp('cluster', session.record.id)} || exit 0\n${text}` };
-  const signal = AbortSignal.any([outer, AbortSignal.timeout(ANSWER_DEADLINE_MS)]);
-  const results = await Promise.allSettled(
-    keepersOf(session).map((machine) => runScript(session.host(machine), script, signal)),
-  );
-  const answers = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
-  const [first] = results;
-  if (answers.length === 0 && first?.status === 'rejected') throw first.reason;
-  return answers;
+const claims = new WeakMap<Session, Claim>();
+
+/** One that is being wiped must not be written to. */
+const keepersOf = ({ record }: Session): MachineRecord[] =>
+  controlPlanesOf(record).filter(({ leaving }) => !leaving?.final);
+
+const runningKeepersOf = (session: Session): MachineRecord[] =>
+  keepersOf(session).filter((machine) => session.outage(machine) === undefined);
+
+function claimOf(session: Session): Claim {
+  const known = claims.get(session);
+  if (known) return known;
+  const { context, record } = session;
+  const claim = new Claim({
+    record,
+    store: context.store.location,
+    ...(context.locked ?? { operation: 'a command', copy: randomUUID() }),
+    keepers: () => ({
+      hosts: runningKeepersOf(session).map((machine) => session.host(machine)),
+      unseen: keepersOf(session).filter((machine) => session.machine(machine)?.state === 'unreachable').length,
+    }),
+    update: (change) => session.update(change),
+    warn: (finding) => context.emit({ type: 'finding', finding }),
+    lose: (reason) => session.abort(reason),
+  });
+  claims.set(session, claim);
+  session.atEnd(() => claim.release());
+  return claim;
 }
-
-/** The record is stored first, so the machines are never ahead of the copy that did the work. */
-export async function advanceGeneration(session: Session, signal: AbortSignal): Promise<void> {
-  const { record } = session;
-  await session.update(() => record.generation++);
-  await onKeepers(
-    session,
-    { purpose: 'record the change', text: writeStamp('generation', String(record.generation)) },
-    signal,
-  );
-}
-
-const claims = new WeakMap<Session, Once<void>>();
 
 /**
- * For just before a disruptive step. It refuses if another copy of the state has acted meanwhile, and the first time
- * advances the count, so that such a copy is refused from now on.
+ * For before a command's first change, once the machines have been observed. It takes the lock on the control planes
+ * and keeps it until the session ends, or refuses if another copy of the state holds it or has acted.
  */
-export async function confirmGeneration(session: Session, signal: AbortSignal): Promise<void> {
-  const { record } = session;
-  const counts = await onKeepers(session, { purpose: 'tell its generation', text: readStamp('generation') }, signal);
-  refuseOnErrors(
-    staleState(
-      record,
-      counts.map((count) => ({ stamps: { cluster: record.id, generation: count.trim() } })),
-    ),
-  );
-  const claim = claims.get(session) ?? new Once<void>();
-  claims.set(session, claim);
-  await claim.get('', () => advanceGeneration(session, signal));
+export const claimCluster = (session: Session, signal: AbortSignal, options?: ClaimOptions): Promise<void> =>
+  claimOf(session).hold(signal, options);
+
+/** For just before a disruptive act. */
+export const confirmGeneration = (session: Session, signal: AbortSignal): Promise<void> =>
+  claimCluster(session, signal);
+
+/** For after a command's last change. */
+export const advanceGeneration = (session: Session, signal: AbortSignal): Promise<void> =>
+  claimOf(session).advance(signal);
+
+/** For a command that takes the control planes away. The other copies of the state are shut out, and no lease stays. */
+export async function claimAndLeave(session: Session, signal: AbortSignal): Promise<void> {
+  await claimCluster(session, signal).catch((error: unknown) => {
+    // A machine too broken to answer must not keep its cluster from being stopped or deleted.
+    if (signal.aborted || !isSilence(error)) throw error;
+  });
+  await claimOf(session).release();
 }
 
-/** An older copy of the state does not know of later machines and add-ons, so it must not act. */
-export function staleState(record: ClusterRecord, facts: Iterable<Pick<HostFacts, 'stamps'>>): Finding[] {
-  const ours = [...facts].filter(({ stamps }) => stamps.cluster === record.id);
-  const newest = Math.max(0, ...ours.map(({ stamps }) => Number(stamps.generation ?? 0)));
-  if (newest <= record.generation) return [];
-  return [
-    {
-      code: 'STATE_STALE',
-      severity: 'error',
-      subject: clusterSubject(record.cluster.metadata.name),
-      message: `The cluster was changed from another copy of its state: the machines are at generation ${newest}, and this copy at ${record.generation}.`,
-      fix: 'Use the newer copy of the state.',
+/** The same steps, of which each that disrupts first makes sure of the lock. */
+export const guarded = (session: Session, steps: readonly Step[]): Step[] =>
+  steps.map((step) => ({
+    ...step,
+    async run(task) {
+      if (step.change && step.change.disruption !== 'none') await confirmGeneration(session, task.signal);
+      const more = await step.run(task);
+      return more ? guarded(session, more) : undefined;
     },
-  ];
+  }));
+
+/** Refuses while another copy of the state holds the cluster. Unless the facts show a lease, no machine is asked. */
+export async function refuseIfHeld(session: Session): Promise<void> {
+  const { context, record } = session;
+  const signal = AbortSignal.any([context.signal, AbortSignal.timeout(LOOK_MS)]);
+  const leases = await Promise.all(
+    runningKeepersOf(session).map(async (machine) => {
+      // Only facts that were gathered before are wanted: a machine that hung then is not waited for again.
+      const { stamps } = (await session.facts(machine, AbortSignal.abort()).catch(() => undefined)) ?? {};
+      if (stamps?.cluster !== record.id || stamps.lease === undefined) return undefined;
+      return (await readKeeper(session.host(machine), signal).catch(() => undefined))?.lease;
+    }),
+  );
+  const lease = leases.find((each) => each && each.copy !== context.locked?.copy);
+  if (lease) throw heldError(session.name, lease);
 }

@@ -14,7 +14,7 @@ export async function chooseName({ store }: Context, name: string | undefined): 
   if (only === undefined) {
     throw new SlipwayError(`There is no cluster in ${store.location}.`, {
       code: 'CLUSTER_NOT_FOUND',
-      fix: 'Create one with `slipway apply`, or set SLIPWAY_HOME to where its state is.',
+      fix: 'Create one with `slipway apply`, or set SLIPWAY_HOME or SLIPWAY_STATE to where its state is.',
       badInput: true,
     });
   }
@@ -48,6 +48,7 @@ export async function withLock<T>(
   const context: Context = {
     ...outer,
     signal: AbortSignal.any([outer.signal, lock.lost]),
+    locked: { operation, copy: lock.copy },
     emit(event) {
       lock.journal({ ...event, time: Date.now() });
       outer.emit(event);

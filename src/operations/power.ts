@@ -6,6 +6,7 @@ import type { Proof } from '../model/results.ts';
 import { providerName } from '../spec/groups.ts';
 import { converge } from './apply.ts';
 import type { Context } from './context.ts';
+import { claimAndLeave, claimCluster, refuseIfHeld } from './generation.ts';
 import { changing } from './lookup.ts';
 import { checkAndPlan } from './plan.ts';
 import { explaining } from './steps/explain.ts';
@@ -14,7 +15,9 @@ import { explaining } from './steps/explain.ts';
 export function start(context: Context, name?: string): Promise<Proof> {
   return changing(context, name, 'start', async (session, lock) => {
     const { findings, steps } = await checkAndPlan(session, true);
+    await refuseIfHeld(session);
     refuseOnErrors(findings);
+    if (steps.length > 0) await claimCluster(session, session.context.signal);
     return explaining({ session }, { ...session.context, lock }, () => converge(session, steps));
   });
 }
@@ -48,6 +51,7 @@ export function stop(outer: Context, name?: string): Promise<{ name: string }> {
       needs: steps.map(({ id }) => id),
       run: async (task) => provider.stopInfrastructure?.(task),
     };
+    await claimAndLeave(session, context.signal);
     await runSteps([...steps, last], context);
     if (record.phase === 'created') await session.update(() => (record.phase = 'stopped'));
     return { name: session.name };

@@ -30,6 +30,8 @@ export class Session {
   readonly outOfService = new Set<string>();
   /** Changes that could be planned only once the operation was under way. */
   readonly laterChanges: Change[] = [];
+  readonly #aborting = new AbortController();
+  readonly #endings: (() => Promise<void>)[] = [];
   #provider: Provider | undefined;
   #storage: { lock: Lock<ClusterRecord>; revision: string | undefined } | undefined;
   #writing: Promise<void> = Promise.resolve();
@@ -40,7 +42,7 @@ export class Session {
   readonly #releases = new Once<Release>();
 
   private constructor(context: Context, record: ClusterRecord) {
-    this.context = context;
+    this.context = { ...context, signal: AbortSignal.any([context.signal, this.#aborting.signal]) };
     this.record = record;
   }
 
@@ -63,7 +65,7 @@ export class Session {
       return await use(session);
     } finally {
       await session.#writing;
-      await session.#copies.finish();
+      await Promise.all([session.#copies.finish(), ...session.#endings.map((ending) => ending())]);
       session.#storage = undefined;
       session.clients.close();
       await provider.close();
@@ -82,6 +84,16 @@ export class Session {
   get infrastructure(): Infrastructure {
     if (!this.record.infrastructure) throw new TypeError('The infrastructure has not been made yet.');
     return this.record.infrastructure;
+  }
+
+  /** Ends all work that runs under the session's context. */
+  abort(reason: SlipwayError): void {
+    this.#aborting.abort(reason);
+  }
+
+  /** Runs while the machines can still be reached, however the session ends. It must not throw. */
+  atEnd(ending: () => Promise<void>): void {
+    this.#endings.push(ending);
   }
 
   /** Stores the record, and from now on each update. Until this is called, updates stay in memory. */

@@ -62,6 +62,11 @@ export class Bucket {
     return this.#transport.region;
   }
 
+  /** The server that was named, or nothing for AWS itself. */
+  get endpoint(): string | undefined {
+    return this.#transport.endpoint;
+  }
+
   /** Drops the connections. Idle ones do not keep a process alive. */
   close(): Promise<void> {
     return this.#routes.close();

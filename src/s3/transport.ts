@@ -67,6 +67,10 @@ export class Transport {
     return this.#region;
   }
 
+  get endpoint(): string | undefined {
+    return this.#access.endpoint;
+  }
+
   /** Repeats `work` while it fails in a way that may pass. */
   async retrying<T>(signal: AbortSignal, work: (attempt: number) => Promise<T>): Promise<T> {
     for (let attempt = 1; ; attempt++) {

@@ -1,10 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { mkdir, readdir, readFile, rename, rm, rmdir, stat, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { codeOf, SlipwayError } from '../model/error.ts';
-import { clusterSubject } from '../model/finding.ts';
-import { formatDuration } from '../util/duration.ts';
+import { codeOf } from '../model/error.ts';
 import { ignoring } from '../util/files.ts';
+import { contestedError, lockedError, lostError } from './errors.ts';
 import { type Holder, livenessOf, parseHolder, thisProcess } from './holder.ts';
 
 /*
@@ -37,11 +36,7 @@ export async function acquire(request: LockRequest): Promise<HeldLock> {
     const file = await claim(request.directory, self);
     if (file) return hold(file, request);
   }
-  throw new SlipwayError(`Other commands keep taking the lock on cluster ${request.cluster}.`, {
-    code: 'CLUSTER_LOCKED',
-    subject: clusterSubject(request.cluster),
-    fix: 'Wait for them to finish, then repeat the command.',
-  });
+  throw contestedError(request.cluster);
 }
 
 /** Returns the holder's file, or nothing if another process was faster. */
@@ -89,7 +84,7 @@ function hold(file: string, { directory, cluster, expiryMs }: LockRequest): Held
     const now = new Date();
     await utimes(file, now, now).catch((error: unknown) => {
       if (codeOf(error) !== 'ENOENT') throw error;
-      if (!released) controller.abort(lostError(cluster, file));
+      if (!released) controller.abort(lostError(cluster, { source: file, text: 'no longer exists' }));
     });
   };
   // A missed beat does no harm by itself: if it costs the lock, the next beat or write finds the file gone.
@@ -113,26 +108,17 @@ function hold(file: string, { directory, cluster, expiryMs }: LockRequest): Held
 
 const removeIfEmpty = (path: string): Promise<void> => rmdir(path).catch(ignoring('ENOENT', 'ENOTEMPTY', 'EEXIST'));
 
-function lockedError(cluster: string, holder: Holder, expiresInMs?: number): SlipwayError {
-  const { user, host, pid, operation, since } = holder;
-  const ifDead =
-    expiresInMs === undefined
-      ? 'The lock ends with that process.'
-      : `If that process has died, the lock expires in ${formatDuration(expiresInMs)}.`;
-  return new SlipwayError(
-    `Cluster ${cluster} is locked by ${user} on ${host} (pid ${pid}), who has been running ${operation} since ${since}.`,
-    {
-      code: 'CLUSTER_LOCKED',
-      subject: clusterSubject(cluster),
-      fix: `Wait for it to finish or stop it, then repeat the command. ${ifDead}`,
-    },
-  );
+export async function breakLock(
+  directory: string,
+  approve: (holder: Holder) => Promise<void>,
+): Promise<Holder | undefined> {
+  const lock = join(directory, LOCK_DIRECTORY);
+  for (const name of (await readdir(lock).catch(ignoring('ENOENT'))) ?? []) {
+    const holder = parseHolder((await readFile(join(lock, name), 'utf8').catch(ignoring('ENOENT'))) ?? '');
+    if (!holder) continue;
+    await approve(holder);
+    await rm(join(lock, name), { force: true });
+    return holder;
+  }
+  return undefined;
 }
-
-const lostError = (cluster: string, file: string): SlipwayError =>
-  new SlipwayError(`The lock on cluster ${cluster} was taken over or removed while this command held it.`, {
-    code: 'LOCK_LOST',
-    subject: clusterSubject(cluster),
-    evidence: [{ source: file, text: 'no longer exists' }],
-    fix: 'Make sure that nobody else is changing the cluster, then repeat the command.',
-  });

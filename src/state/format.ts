@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { messageOf, SlipwayError } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
 
@@ -12,6 +13,9 @@ export interface Format<T> {
 
 export const encode = <T>(format: Format<T>, state: T): string =>
   `${JSON.stringify({ formatVersion: format.version, state }, null, 2)}\n`;
+
+/** The same for the same content in any store, so a saved plan outlives a write that changes nothing. */
+export const revisionOf = (content: string | Buffer): string => createHash('sha256').update(content).digest('hex');
 
 export function decode<T>(format: Format<T>, text: string, cluster: string, file: string): T {
   const about = { subject: clusterSubject(cluster), location: { file } };

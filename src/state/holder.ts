@@ -1,6 +1,7 @@
 import { readFile, readlink } from 'node:fs/promises';
 import { hostname, userInfo } from 'node:os';
 import { codeOf } from '../model/error.ts';
+import { formatDuration } from '../util/duration.ts';
 import { run } from '../util/process.ts';
 
 /** Who holds a lock. */
@@ -16,11 +17,13 @@ export interface Holder {
   readonly since: string;
 }
 
+export const thisUser = (): Pick<Holder, 'user' | 'host'> => ({ user: userName(), host: hostname() });
+
 export async function thisProcess(operation: string): Promise<Holder> {
   const { pid } = process;
   const [pidScope, facts] = await Promise.all([ownPidScope(), inspect(pid)]);
   const since = new Date().toISOString();
-  return { user: userName(), host: hostname(), pid, pidScope, started: facts?.started, operation, since };
+  return { ...thisUser(), pid, pidScope, started: facts?.started, operation, since };
 }
 
 export function parseHolder(text: string): Holder | undefined {
@@ -45,7 +48,13 @@ export async function livenessOf(holder: Holder): Promise<'alive' | 'dead' | 'un
   return facts.zombie || facts.started !== holder.started ? 'dead' : 'alive';
 }
 
-async function ownPidScope(): Promise<string> {
+export const expiryWords = (leftMs: number): string =>
+  `Unless it is renewed, the lock expires in ${formatDuration(leftMs)}, at ${new Date(Date.now() + leftMs).toISOString()}.`;
+
+export const describeHolder = ({ user, host, pid, operation, since }: Holder): string =>
+  `${user} on ${host} (pid ${pid}), who has been running ${operation} since ${since}`;
+
+export async function ownPidScope(): Promise<string> {
   const boot = await readFile('/proc/sys/kernel/random/boot_id', 'utf8').catch(() => '');
   const namespace = await readlink('/proc/self/ns/pid').catch(() => '');
   return `${hostname()} ${boot.trim()} ${namespace}`;

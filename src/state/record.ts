@@ -42,6 +42,8 @@ const record = z.object({
   createdAt: z.string(),
   /** Counts the runs that changed the cluster. The control planes keep it too, which shows up an older copy. */
   generation: z.number().default(0),
+  /** Which command reached each of the last generations. It tells apart two copies that have the same count. */
+  runs: z.array(z.object({ generation: z.number(), run: z.string() })).optional(),
   phase: z.enum(['creating', 'created', 'stopped', 'deleting']),
   cluster: z.unknown().transform(parseCluster),
   /** The files that the spec refers to, in base64, by the path that it gives. */

@@ -1,4 +1,5 @@
 import type { Event } from '../model/event.ts';
+import type { Holder } from './holder.ts';
 
 export interface Stored<T> {
   readonly value: T;
@@ -10,6 +11,8 @@ export interface Stored<T> {
 export interface Lock<T> {
   /** Aborts if the lock is lost. */
   readonly lost: AbortSignal;
+  /** Tells this store from every copy of it. Whoever holds this lock knows that no earlier holder with the same does. */
+  readonly copy: string;
   /** Compare-and-swap; `revision` is undefined for the first write. Returns the new revision. */
   write(value: T, revision: string | undefined): Promise<string>;
   /** Appends to the cluster's bounded journal. Never throws: nothing depends on the journal. */
@@ -33,4 +36,6 @@ export interface Store<T> {
   read(cluster: string): Promise<Stored<T> | undefined>;
   /** Refuses at once, naming the holder, when the lock is taken. `operation` is what others are told. */
   lock(cluster: string, operation: string): Promise<Lock<T>>;
+  /** Takes the lock from its holder, unless `approve` throws, and says who that was. A later holder keeps it. */
+  breakLock(cluster: string, approve: (holder: Holder) => Promise<void>): Promise<Holder | undefined>;
 }

@@ -113,8 +113,9 @@ export async function startS3({ tlsName = '127.0.0.1' } = {}): Promise<TestS3> {
     await waitUntil({ signal: AbortSignal.timeout(120_000), progress: () => undefined }, async () => {
       if (child.exitCode !== null) throw new Error('it ended');
       await send('PUT', bucket);
-      // Only a write of some size shows that the volume server has joined.
-      const ready = await send('PUT', `${bucket}/ready`, 'x'.repeat(100_000));
+      // The first writes wait some seconds for the volume server.
+      const write = () => send('PUT', `${bucket}/ready`, 'x');
+      const ready = (await write()) && (await write());
       return ready && (await send('DELETE', `${bucket}/ready`)) ? undefined : 'starting';
     });
   } catch (cause) {
