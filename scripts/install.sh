@@ -22,6 +22,7 @@ if [ "$(uname)" = Linux ]; then
     need ssh-keygen openssh-client
     need docker-registry docker-registry
     need tinyproxy tinyproxy-bin
+    need age age
     need gpg gpg
     need gpg-agent gpg-agent
   fi

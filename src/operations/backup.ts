@@ -17,7 +17,6 @@ import { staleState } from './generation.ts';
 import { changing } from './lookup.ts';
 import { asStep } from './plan.ts';
 import { MINUTE } from './planner/work.ts';
-import { unfinishedRestore } from './restore/unfinished.ts';
 import { controlPlanesOf, etcdMembersOf, isSettled } from './roster.ts';
 import type { Session } from './session.ts';
 import { refreshCarried } from './steps/adopted.ts';
@@ -48,7 +47,6 @@ const briefly = (signal: AbortSignal): AbortSignal =>
 /** An older copy of the state may lack the key that the Secrets in the snapshot are encrypted with. */
 async function check(session: Session, { signal }: Task): Promise<void> {
   const { record, name } = session;
-  refuseOnErrors(unfinishedRestore(record));
   if (!record.initialized) {
     throw new SlipwayError(`The creation of "${name}" has not finished, so there is nothing to back up.`, {
       code: 'CLUSTER_NOT_CREATED',

@@ -1,9 +1,10 @@
-import { SlipwayError } from '../model/error.ts';
+import { refuseOnErrors, SlipwayError } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import type { Lock, Stored } from '../state/store.ts';
 import { didYouMean } from '../util/suggest.ts';
 import type { Context } from './context.ts';
+import { unfinishedRestore } from './restore/unfinished.ts';
 import { Session } from './session.ts';
 
 /** The name that was given, or the only cluster's. */
@@ -83,6 +84,7 @@ export async function changing<T>(
   const name = await chooseName(outer, given);
   return withLock(outer, name, operation, async (context, lock) => {
     const { value, revision } = await readCluster(context, name);
+    if (operation !== 'delete') refuseOnErrors(unfinishedRestore(value));
     return Session.over(context, value, async (session) => {
       await session.persist(lock, revision);
       return use(session, lock);

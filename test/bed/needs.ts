@@ -29,6 +29,8 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'local/docker': [docker],
   'local/upstream': [mirrors],
   'recover/keys': [hosts],
+  'recover/restore-hosts': [hosts],
+  'recover/restore-older': [previous],
   'ssh/system': [vm],
 };
 
