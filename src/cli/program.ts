@@ -4,6 +4,7 @@ import { addMachineCommands, addPipelineOptions } from './change-commands.ts';
 import { add, type Dispatch, name, timeout, withExamples } from './definitions.ts';
 import { addImportOptions } from './import-options.ts';
 import { addCertificateCommands } from './program-certs.ts';
+import { addAdoptCommand } from './program-adopt.ts';
 import { addDiagnosisCommands } from './program-diagnosis.ts';
 
 export { type Dispatch, EXAMPLES } from './definitions.ts';
@@ -39,6 +40,7 @@ export function createProgram(dispatch: Dispatch, configure: (program: Command) 
   addChangeCommands(program, dispatch);
   addPipelineOptions(program);
   addMachineCommands(program, { dispatch, add, yes, timeout });
+  addAdoptCommand(program, dispatch);
   addUseCommands(program, dispatch);
   addDiagnosisCommands(program, dispatch);
   for (const command of program.commands) {

@@ -44,7 +44,7 @@ function* ofCluster(record: ClusterRecord, { inventory, facts, api }: Observatio
       'CLUSTER_EXISTS',
       subject,
       `The provider already holds a cluster named "${name}" (id ${inventory.namesakes.join(', ')}), and there is no state for it here.`,
-      'Set SLIPWAY_HOME to the folder that has its state, or choose another name. Slipway cannot adopt a cluster yet.',
+      `Set SLIPWAY_HOME to the folder that has its state, or choose another name. If the state is lost, run \`slipway adopt ${name}\`.`,
     );
   }
   for (const machine of record.machines.filter((each) => isSettled(each) && isStaying(each))) {
@@ -55,7 +55,7 @@ function* ofCluster(record: ClusterRecord, { inventory, facts, api }: Observatio
       'VERSION_DRIFT',
       subject,
       `${machine.name} runs ${runs}, and Slipway installed ${installed}. Going on could put that version back.`,
-      'Slipway cannot take over an upgrade yet. Keep managing the machines with kubeadm.',
+      'Finish that upgrade with kubeadm. Then have the cluster read anew by `slipway adopt`, as docs/adopting.md says.',
     );
     return;
   }
@@ -118,7 +118,7 @@ export function ofOwnership(
       'HOST_IN_OTHER_CLUSTER',
       subject,
       message,
-      `Delete that cluster first. If its state is lost, run ${reset}.`,
+      `Delete that cluster first. If its state is lost, get it back with \`slipway adopt NAME --host CONTROL_PLANE\`, or run ${reset}.`,
     );
   }
   if (owner === undefined || called === machine.name) return undefined;

@@ -13,6 +13,7 @@ import { SlipwayError } from '../../model/error.ts';
 import { machineSubject } from '../../model/finding.ts';
 import { imagesFor } from '../../node/install.ts';
 import { prepareNode } from '../../node/prepare.ts';
+import { asksForCertificate } from '../../node/settings.ts';
 import type { Image, Release } from '../../release/release.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import { addonImages } from '../release-images.ts';
@@ -130,7 +131,8 @@ export async function register(session: Session, machine: MachineRecord, task: T
   const text = '[ ! -e /var/lib/kubelet/pki/kubelet-server-current.pem ] || echo issued';
   let looked = false;
   await waitUntil(task, async () => {
-    if (await approveServing(session, machine, signal)) return undefined;
+    if ((await approveServing(session, machine, signal)) || !asksForCertificate(wanted.spec, wanted.group))
+      return undefined;
     const issued =
       !looked && (await runScript(session.host(machine), { purpose: 'look for its certificate', text }, signal));
     looked = true;
