@@ -6,6 +6,7 @@ import { clusterSubject, type Evidence, type Finding } from '../model/finding.ts
 import { type LeaseAnswer, type LeaseRequest, type Owner, requestLease } from '../node/lease.ts';
 import { thisUser } from '../state/holder.ts';
 import type { ClusterRecord } from '../state/record.ts';
+import { within } from '../util/deadline.ts';
 import { enterGeneration, heldError, missedChange, overtakenError } from './ownership.ts';
 
 /*
@@ -159,7 +160,7 @@ export class Claim {
   async #askAll(request: LeaseRequest, outer: AbortSignal, mayBeSilent = false): Promise<LeaseAnswer[]> {
     const stopping = AbortSignal.any([outer, this.#ending.signal]);
     stopping.throwIfAborted();
-    const signal = AbortSignal.any([stopping, AbortSignal.timeout(this.#timing.answerMs)]);
+    const signal = within(stopping, this.#timing.answerMs);
     const hosts = this.#claimant.keepers().hosts.toSorted((a, b) => (a.name < b.name ? -1 : 1));
     for (const { name } of hosts) this.#asked.add(name);
     const results = await Promise.allSettled(hosts.map((host) => requestLease(host, request, signal)));

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { Step } from '../engine/step.ts';
 import { readKeeper } from '../node/lease.ts';
 import type { MachineRecord } from '../state/record.ts';
+import { within } from '../util/deadline.ts';
 import { Claim, type ClaimOptions, isSilence } from './claim.ts';
 import { heldError } from './ownership.ts';
 import { controlPlanesOf } from './roster.ts';
@@ -79,7 +80,7 @@ export const guarded = (session: Session, steps: readonly Step[]): Step[] =>
 /** Refuses while another copy of the state holds the cluster. Unless the facts show a lease, no machine is asked. */
 export async function refuseIfHeld(session: Session): Promise<void> {
   const { context, record } = session;
-  const signal = AbortSignal.any([context.signal, AbortSignal.timeout(LOOK_MS)]);
+  const signal = within(context.signal, LOOK_MS);
   const leases = await Promise.all(
     runningKeepersOf(session).map(async (machine) => {
       // Only facts that were gathered before are wanted: a machine that hung then is not waited for again.

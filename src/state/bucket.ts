@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import type { Event } from '../model/event.ts';
 import type { Bucket } from '../s3/bucket.ts';
 import { folderOf, type S3Place, s3Url } from '../s3/url.ts';
+import { within } from '../util/deadline.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import type { Environment } from '../util/process.ts';
 import { BucketLock, breakLock, type LockPlace } from './bucket-lock.ts';
@@ -221,7 +222,7 @@ class LockedObject<T> implements Lock<T> {
   /** One change at a time, and only while the lock is held. */
   #inTurn<R>(change: (signal: AbortSignal) => Promise<R>): Promise<R> {
     const result = this.#queue.then(async () => {
-      const signal = AbortSignal.any([this.lost, AbortSignal.timeout(WRITE_MS)]);
+      const signal = within(this.lost, WRITE_MS);
       await this.#held.confirm(signal);
       return change(signal);
     });
