@@ -190,6 +190,12 @@ async function doomed(
     return { name: given.toLowerCase(), folder: new ClusterFolder(given, given.toLowerCase()) };
   }
   const target = await targetOf(session, given, { ...options, filename });
+  // A saved spec with a variable for a name can come out as another cluster in another shell.
+  const saved = /([^/]+)\/\1-eks-a-cluster\.yaml$/.exec(filename)?.[1];
+  if (saved !== undefined && saved.toLowerCase() !== target.name) {
+    const message = `The file was saved for the cluster ${quoted(saved)}, but now describes "${target.name}".`;
+    throw refusal('NAME_MISMATCH', target.name, message, 'Give the name of the one to delete instead of -f.');
+  }
   const [stored, written] = [recordOf(session, target, { filename }).cluster, target.spec.cluster].map(({ spec }) =>
     providerName(spec),
   );

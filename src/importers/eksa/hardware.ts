@@ -1,6 +1,7 @@
-import { type Hardware, readHardware } from '../../spec/hardware/read.ts';
+import type { Hardware } from '../../spec/hardware/read.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
+import { hardwareOf, inventoryOf } from '../hardware.ts';
 import { block, type Reading, type SourceGroup } from './platform.ts';
 import { oneOf, required } from './rules.ts';
 
@@ -82,22 +83,6 @@ function choiceOf(group: SourceGroup, config: Field): Choice | undefined {
   return undefined;
 }
 
-/** Undefined if there is no CSV, or if it has a fault. */
-function machinesOf({ companions: { hardwareCsv }, ledger, spec }: Reading): Hardware[] | undefined {
-  if (!hardwareCsv) {
-    const message = 'A bare-metal cluster needs its hardware CSV, and none is given.';
-    const { location } = spec.get('datacenterRef');
-    const flags = ['--hardware-csv', 'FILE'];
-    ledger.need({ code: 'HARDWARE_MISSING', message, fix: 'Add --hardware-csv FILE.', location, flags }, true);
-    return undefined;
-  }
-  const { machines, findings } = readHardware(hardwareCsv.text, hardwareCsv.file);
-  for (const { severity, code, message, fix, location = { file: hardwareCsv.file } } of findings) {
-    ledger[severity === 'error' ? 'refuse' : 'note']({ code, message, fix, location });
-  }
-  return findings.some(({ severity }) => severity === 'error') ? undefined : machines;
-}
-
 const described = ({ selector }: Choice): string =>
   Object.entries(selector)
     .map(([key, value]) => `${key}=${value}`)
@@ -122,7 +107,10 @@ function checkSupply(reading: Reading, machines: readonly Hardware[], chosen: Re
   }
   const file = reading.companions.hardwareCsv?.file ?? reading.file;
   for (const { row, hostname, labels } of machines) {
-    const matched = [...distinct].filter(([, choice]) => choice.matches(labels)).map(([name]) => name);
+    // EKS Anywhere lets an affinity's expressions overlap with other groups.
+    const matched = [...distinct]
+      .filter(([, choice]) => !choice.isMade && choice.matches(labels))
+      .map(([name]) => name);
     if (matched.length < 2) continue;
     const message = `Row ${row}: ${hostname} must satisfy only one selector, but matches ${matched.join(' and ')}.`;
     const fix = 'Change its labels, or the selectors.';
@@ -137,23 +125,20 @@ export function readInventory(reading: Reading, configs: readonly [SourceGroup, 
     const choice = choiceOf(group, config);
     if (choice) chosen.set(group, choice);
   }
-  const machines = machinesOf(reading);
+  const machines = hardwareOf(reading, reading.spec.get('datacenterRef'));
   if (machines) checkSupply(reading, machines, chosen);
 
-  const entryOf = ({ row: _row, hostname, bmc, labels, ...rest }: Hardware): Draft => {
+  const labelled = ({ labels, ...rest }: Hardware): Hardware => {
     const made = [...chosen.values()].filter((choice) => choice.isMade && choice.matches(labels));
     const all = Object.fromEntries([labels, ...made.map(({ selector }) => selector)].flatMap(Object.entries));
-    return { name: hostname, ...rest, labels: all, bmc: bmc && { address: bmc.address } };
+    return { ...rest, labels: all };
   };
   const shareOf = ({ field, selector, matches }: Choice): { selector: Draft; disks: string[] } => ({
     selector: field.as(selector),
     disks: (machines ?? []).filter(({ labels }) => matches(labels)).map(({ disk }) => disk),
   });
   return {
-    provider: {
-      machines: machines?.map(entryOf),
-      hardwareCsv: machines?.some(({ bmc }) => bmc) ? reading.companions.hardwareCsv?.path : undefined,
-    },
+    provider: inventoryOf(reading, machines?.map(labelled)),
     choices: new Map([...chosen].map(([group, choice]) => [group, shareOf(choice)])),
   };
 }
