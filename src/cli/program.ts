@@ -5,6 +5,7 @@ import { add, type Dispatch, name, timeout, withExamples } from './definitions.t
 import { addImportOptions } from './import-options.ts';
 import { addCertificateCommands } from './program-certs.ts';
 import { addAdoptCommand } from './program-adopt.ts';
+import { addBackupCommands } from './program-backups.ts';
 import { addDiagnosisCommands } from './program-diagnosis.ts';
 
 export { type Dispatch, EXAMPLES } from './definitions.ts';
@@ -43,6 +44,7 @@ export function createProgram(dispatch: Dispatch, configure: (program: Command) 
   addAdoptCommand(program, dispatch);
   addUseCommands(program, dispatch);
   addDiagnosisCommands(program, dispatch);
+  addBackupCommands(program, dispatch);
   for (const command of program.commands) {
     if (['validate', 'convert', 'plan', 'apply', 'adopt'].includes(command.name())) addImportOptions(command);
   }
