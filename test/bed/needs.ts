@@ -28,6 +28,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'local/versions': [previous, oldest],
   'local/docker': [docker],
   'local/upstream': [mirrors],
+  'recover/adopt': [hosts, previous],
   'recover/keys': [hosts],
   'recover/restore-hosts': [hosts],
   'recover/restore-older': [previous],

@@ -17,7 +17,8 @@ export const otherCluster: Rule = function* (machine, { spec }) {
     const [, what = 'Kubernetes', how = '`kubeadm reset` and remove /var/lib/etcd'] =
       REMOVALS.find(([mark]) => survey.remains.some((path) => path.includes(mark))) ?? [];
     const message = `${name} holds the certificates or data of another ${what} cluster, so it is left alone.`;
-    const fix = `Use another host. If that cluster is no longer needed, run ${how} on this one.`;
+    const adopt = what === 'Kubernetes' ? ', or take that cluster over with `slipway adopt`' : '';
+    const fix = `Use another host${adopt}. If that cluster is no longer needed, run ${how} on this one.`;
     yield error(machine, 'HOST_IN_OTHER_CLUSTER', message, fix, ...survey.remains);
   }
   if (survey.cniFiles.length > 0 && machine.role !== 'etcd') {
