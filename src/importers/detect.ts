@@ -39,5 +39,6 @@ export function detectFormat(whole: string): Format | undefined {
 /** Loaded only when a file of that format is read. */
 export const IMPORTERS: Readonly<Partial<Record<Format, () => Promise<Importer>>>> = {
   eksa: async () => (await import('./eksa/index.ts')).importEksa,
+  capi: async () => (await import('./capi/index.ts')).importCapi,
   cse: async () => (await import('./cse/index.ts')).importCse,
 };

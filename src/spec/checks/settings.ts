@@ -18,12 +18,13 @@ const KUBELET_CONFIG: Managed = [
   [/^(apiVersion|kind|staticPodPath|containerRuntimeEndpoint)$/],
 ];
 
-function managedFlags({
-  kubernetes,
-}: ClusterSpec): Record<'apiServer' | 'controllerManager' | 'scheduler' | 'etcd' | 'kubelet', Managed> {
+export type ManagedComponent = 'apiServer' | 'controllerManager' | 'scheduler' | 'etcd' | 'kubelet';
+
+/** With no settings, only the flags that are managed whatever the spec says. */
+function managedFlags(kubernetes?: ClusterSpec['kubernetes']): Record<ManagedComponent, Managed> {
   const when = (on: unknown, flags: RegExp, field: string): Managed =>
     on ? [[flags, `spec.kubernetes.${field}`]] : [];
-  const gates = when(Object.keys(kubernetes.featureGates).length, /^feature-gates$/, 'featureGates');
+  const gates = when(Object.keys(kubernetes?.featureGates ?? {}).length, /^feature-gates$/, 'featureGates');
   const services: Managed[number] = [/^service-cluster-ip-range$/, 'spec.network.services'];
   return {
     apiServer: [
@@ -32,9 +33,9 @@ function managedFlags({
       [/^(secure-port|client-ca-file|tls-cert-file|tls-private-key-file|service-account-signing-key-file)$/],
       services,
       ...gates,
-      ...when(kubernetes.encryptSecrets, /^encryption-provider-config$/, 'encryptSecrets'),
-      ...when(kubernetes.audit.enabled, /^audit-(policy-file|log-(path|maxage|maxbackup|maxsize))$/, 'audit'),
-      ...when(kubernetes.oidc, /^(oidc-(issuer-url|client-id)|authentication-config)$/, 'oidc'),
+      ...when(kubernetes?.encryptSecrets, /^encryption-provider-config$/, 'encryptSecrets'),
+      ...when(kubernetes?.audit.enabled, /^audit-(policy-file|log-(path|maxage|maxbackup|maxsize))$/, 'audit'),
+      ...when(kubernetes?.oidc, /^(oidc-(issuer-url|client-id)|authentication-config)$/, 'oidc'),
     ],
     controllerManager: [
       [/^(cluster-cidr|allocate-node-cidrs)$/, 'spec.network.pods'],
@@ -53,8 +54,11 @@ function managedFlags({
   };
 }
 
+export const isManagedFlag = (component: ManagedComponent, flag: string): boolean =>
+  managedFlags()[component].some(([flags]) => flags.test(flag.replaceAll('_', '-')));
+
 export function* checkSettings(spec: ClusterSpec): Generator<Fault> {
-  const managed = managedFlags(spec);
+  const managed = managedFlags(spec.kubernetes);
   for (const name of Object.keys(managed) as (keyof typeof managed)[]) {
     yield* checkFlags(spec.kubernetes[name].extraArgs, managed[name], ['spec', 'kubernetes', name, 'extraArgs']);
   }

@@ -1,0 +1,67 @@
+import type { Field } from '../field.ts';
+
+// The providers' templates do some things by files, commands and flags that Slipway does itself.
+
+/** cloud-init fills these in on the machine. Slipway does not hand files and commands to cloud-init. */
+export const hasJinja = (text: string): boolean => /\{\{|\{%/.test(text);
+
+export const JINJA = 'cloud-init would fill in its {{ }}, and Slipway does not';
+
+export const isHostNameJinja = (text: string): boolean =>
+  /^\{\{[^}]*hostname[^}]*\}\}$/i.test(text) || /^\$\{COREOS_\w*HOSTNAME\}$/.test(text);
+
+/** Text that `convert` must not print. */
+export const looksSecret = (text: string): boolean =>
+  /PRIVATE KEY|:\/\/[^\s/:]+:[^\s/]+@|(password|passwd|secret|token|\bauth)["']?[ \t]*[:=][ \t]*["']?[^\s"'$]|--(password|token) +[^\s$-]/i.test(
+    text,
+  );
+
+/** The configuration of a cloud controller, which the provider derives. */
+export const isCloudConfig = (path: string): boolean =>
+  /^\/etc\/(kubernetes\/(azure\.json|cloud\.conf|vsphere\.conf)|certs\/cacert)$/.test(path);
+
+export const SCRIPT_FOLDER = '/etc/pre-kubeadm-commands';
+
+const HOST_NAME_COMMANDS = [
+  /^(hostname|hostnamectl set-hostname) +["']?\{\{[^}]*hostname[^}]*\}\}["']?$/,
+  /^echo "?(::1|127\.0\.0\.1) +((localhost|ipv6-|\{\{[^}]*hostname[^}]*\}\})[-.\w]* *)+"? *>>? *\/etc\/hosts$/,
+  /^echo "?\{\{[^}]*hostname[^}]*\}\}"? *> *\/etc\/hostname$/,
+];
+
+export const setsHostName = (command: string): boolean => HOST_NAME_COMMANDS.some((form) => form.test(command.trim()));
+
+/** It makes kube-vip's static pod, or is part of the workaround that lets that pod start. */
+export const servesKubeVip = (pathOrCommand: string): boolean =>
+  /kube-vip[-\w]*\.(ya?ml|hosts|sh)\b|kube-vip manifest pod|ctr .*pull .*kube-vip/.test(pathOrCommand);
+
+export interface FloatingAddress {
+  readonly origin: Field;
+  readonly address: string | undefined;
+  readonly interface: string | undefined;
+}
+
+/** The address that kube-vip holds, from its static pod or from the command that writes one. */
+export function floatingAddressIn(sources: readonly { field: Field; text: string }[]): FloatingAddress | undefined {
+  const found = sources.find(({ text }) => /kube-vip manifest pod|image: *\S*kube-vip/.test(text));
+  if (!found) return undefined;
+  const { field, text } = found;
+  const setting = (variable: string, flag: string): string | undefined => {
+    const [, inPod] = new RegExp(`name: *["']?(?:${variable})["']?\\s+value: *["']?([-\\w.:]*)`).exec(text) ?? [];
+    const [, inCommand] = new RegExp(`--(?:${flag})[ =]["']?([-\\w.:]+)`).exec(text) ?? [];
+    return inPod || inCommand;
+  };
+  const isOn = (variable: string, flag: string): boolean =>
+    setting(variable, flag) === 'true' || new RegExp(`--${flag}(?!\\S)`).test(text);
+  if (isOn('bgp_enable', 'bgp')) field.lose('shape', "Slipway's floating address is announced by ARP, not by BGP");
+  else if (isOn('svc_enable', 'services')) {
+    field.note(
+      'makes the endpoint a floating address, but that serves no Services of type LoadBalancer',
+      'Install a load balancer for them as an add-on.',
+    );
+  }
+  return {
+    origin: field,
+    address: setting('address|vip_address', 'address|vip'),
+    interface: setting('vip_interface', 'interface'),
+  };
+}
