@@ -7,6 +7,7 @@ import { clusterSubject, type Finding, isError, machineSubject } from '../../mod
 import type { MachineRecord } from '../../state/record.ts';
 import { formatDuration } from '../../util/duration.ts';
 import type { Context } from '../context.ts';
+import { guarded } from '../generation.ts';
 import { kubeconfigOf } from '../kubeconfig.ts';
 import { changing } from '../lookup.ts';
 import { limitOf } from '../planner/rolls.ts';
@@ -167,7 +168,7 @@ export function renewCertificates(outer: Context, given?: string): Promise<Renew
     await markUnfinished(session, { certificates: true });
     const kubeconfigPath = await lock.publish('kubeconfig', kubeconfigOf(record));
     if (leftOut.some(isError)) {
-      await runSteps(steps, context);
+      await runSteps(guarded(session, steps), context);
       refuseOnErrors([incomplete(name, leftOut), ...leftOut]);
     }
     const proof = await finish(session, lock, steps, () => markUnfinished(session, { certificates: undefined }));

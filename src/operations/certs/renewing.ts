@@ -5,6 +5,7 @@ import type { Found } from '../../kubeadm/certificates.ts';
 import { prepareRenewal, type Renewal } from '../../kubeadm/renewal.ts';
 import { servedCertificate } from '../../kubeadm/served.ts';
 import type { MachineRecord } from '../../state/record.ts';
+import { within } from '../../util/deadline.ts';
 import { ignoring } from '../../util/files.ts';
 import { confirmGeneration } from '../generation.ts';
 import { addressOf, isEtcdMember } from '../roster.ts';
@@ -84,7 +85,7 @@ export class Renewing {
   /** etcd reads its files at each handshake. Seeing that it did spares the cluster a restart of each member. */
   async #etcdShowsNewCertificates(task: Task): Promise<boolean> {
     const [session, machine] = [this.#session, this.machine];
-    const signal = AbortSignal.any([task.signal, AbortSignal.timeout(HANDSHAKE_DEADLINE_MS)]);
+    const signal = within(task.signal, HANDSHAKE_DEADLINE_MS);
     const shown = Object.entries(ETCD_PORTS).map(async ([name, port]) => {
       const issued = this.#written?.issued.get(name);
       if (!issued) return true;

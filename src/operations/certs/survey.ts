@@ -5,6 +5,7 @@ import { findingOf } from '../../model/error.ts';
 import { type Finding, machineSubject } from '../../model/finding.ts';
 import type { MachineRecord, Pki } from '../../state/record.ts';
 import { mapLimit } from '../../util/concurrency.ts';
+import { within } from '../../util/deadline.ts';
 import type { Session } from '../session.ts';
 
 export const WARNING_DAYS = 30;
@@ -37,7 +38,7 @@ export async function surveyCertificates(
   outer: AbortSignal,
 ): Promise<Survey> {
   const answers = await mapLimit(machines, HOSTS_AT_ONCE, async (machine) => {
-    const signal = AbortSignal.any([outer, AbortSignal.timeout(ANSWER_DEADLINE_MS)]);
+    const signal = within(outer, ANSWER_DEADLINE_MS);
     try {
       return { held: [[machine, await readHoldings(session.host(machine), machine.role, signal)] as const] };
     } catch (error) {

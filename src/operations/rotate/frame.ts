@@ -5,7 +5,7 @@ import type { Change, Disruption, Proof } from '../../model/results.ts';
 import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
 import type { Lock } from '../../state/store.ts';
 import { converge } from '../apply.ts';
-import { confirmGeneration } from '../generation.ts';
+import { claimCluster, refuseIfHeld } from '../generation.ts';
 import { hazards } from '../hazards.ts';
 import { type Observation, observe } from '../observe.ts';
 import { asStep, changesOf, requireConsent } from '../plan.ts';
@@ -35,7 +35,7 @@ export const checking = <T>(session: Session, run: (task: Task) => Promise<T>): 
 /** Observes the cluster, and says what forbids a change of it or of one of its machines. */
 export async function look(session: Session, task: Task): Promise<{ seen: Observation; objections: Finding[] }> {
   const { record, name } = session;
-  if (!isEstablished(record) && !record.restore) {
+  if (!isEstablished(record)) {
     throw new SlipwayError(`The creation of "${name}" has not finished.`, {
       code: 'CREATION_UNFINISHED',
       subject: clusterSubject(name),
@@ -43,6 +43,7 @@ export async function look(session: Session, task: Task): Promise<{ seen: Observ
     });
   }
   const seen = await observe(session, task.signal);
+  await refuseIfHeld(session);
   const objections = hazards(record, seen, { isStored: true, repairs: false }).filter(isError);
   const unseen = record.machines.filter(
     (machine) =>
@@ -95,7 +96,7 @@ export async function begin(
   for (const finding of warnings) session.context.emit({ type: 'finding', finding });
   const changes = changesOf(steps);
   await requireConsent(session, changes);
-  await confirmGeneration(session, session.context.signal);
+  await claimCluster(session, session.context.signal);
   return changes;
 }
 

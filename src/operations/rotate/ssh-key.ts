@@ -13,6 +13,7 @@ import type { MachineRecord } from '../../state/record.ts';
 import type { SshKeyRotation } from '../../state/rotations.ts';
 import { mapLimit } from '../../util/concurrency.ts';
 import type { Context } from '../context.ts';
+import { guarded } from '../generation.ts';
 import { changing } from '../lookup.ts';
 import { change, inStages, machineStep, MINUTE } from '../planner/work.ts';
 import type { Session } from '../session.ts';
@@ -114,7 +115,7 @@ class KeyRotation {
     const changes = await begin(session, steps);
     if (makesKey) await ensureKeyFile(keyFile, `slipway-${name}`);
     if (!stored) await markUnfinished(session, { sshKey: { keyFile, passphrase } });
-    await runSteps(steps, context);
+    await runSteps(guarded(session, steps), context);
     await markUnfinished(session, { sshKey: undefined });
     refuseOnErrors(this.#leaks);
     const shared = sshOf(cluster.spec)?.keyFile === keyFile;
