@@ -35,7 +35,7 @@ export const isDirectory = (path: string): Promise<boolean> =>
   );
 
 /** A file, or the YAML and JSON files in and below a folder, by name. Hidden ones are left out. */
-export async function readManifests(path: string): Promise<SourceFile[]> {
+export async function readManifests(path: string, recursive: boolean = true): Promise<SourceFile[]> {
   const files: SourceFile[] = [];
   let [size, visited] = [0, 0];
   const read = async (file: string): Promise<void> => {
@@ -60,8 +60,9 @@ export async function readManifests(path: string): Promise<SourceFile[]> {
       throw fileError('ADDON_SOURCE', { file: path }, message, 'Name the folder that has only the manifests.');
     }
     for (const entry of entries.filter(({ name }) => !name.startsWith('.'))) {
-      if (entry.isDirectory()) await visit(join(folder, entry.name));
-      else if (/\.(ya?ml|json)$/i.test(entry.name)) await read(join(folder, entry.name));
+      if (entry.isDirectory()) {
+        if (recursive) await visit(join(folder, entry.name));
+      } else if (/\.(ya?ml|json)$/i.test(entry.name)) await read(join(folder, entry.name));
     }
   };
   await ((await isDirectory(path)) ? visit(path) : read(path));

@@ -14,7 +14,9 @@ import { isDirectory, type Parsed, parseManifests, readManifests, type SourceFil
 import { NAMED, type NamedAddon } from './named.ts';
 import { hasKubeProxy, podRanges } from './networks.ts';
 import { objectsOf, pack } from './objects.ts';
+import { readSecrets, type Surroundings, withSecrets } from './secrets.ts';
 import type { RenderedAddon } from './stored.ts';
+import type { Expanded } from './templates.ts';
 import { complaintOf, inScratch, type Tools } from './tools.ts';
 import { mergeValues, readValues, setValues, type Values } from './values.ts';
 
@@ -29,6 +31,7 @@ export interface Renderer {
   readonly types: readonly string[];
   /** Left out for a cluster that Slipway did not build. */
   readonly spec?: ClusterSpec | undefined;
+  readonly clusterName?: string | undefined;
   /** The last rendering, which stands if nothing that went into it has changed. */
   readonly previous?: RenderedAddon | undefined;
 }
@@ -50,7 +53,7 @@ export async function renderAddon(source: AddonSource, renderer: Renderer): Prom
   const { name, manifest, content, kustomize, chart } = source;
   if (content !== undefined)
     return fromFiles(source, [{ file: `the content of add-on ${name}`, bytes: Buffer.from(content) }], renderer);
-  if (manifest !== undefined) return fromFiles(source, await manifestFiles(manifest, renderer), renderer);
+  if (manifest !== undefined) return fromManifests(source, await manifestFiles(manifest, source, renderer), renderer);
   if (kustomize !== undefined) return fromKustomize(source, kustomize, renderer);
   if (chart !== undefined) return fromChart(source, await chartArchive(source, chart, renderer), renderer);
   const named = NAMED.get(name);
@@ -58,8 +61,12 @@ export async function renderAddon(source: AddonSource, renderer: Renderer): Prom
   throw refusal(`"${source.name}" is not a named add-on.`, 'Give it a manifest, kustomize or chart.');
 }
 
-async function manifestFiles(manifest: string, { directory, downloads }: Renderer): Promise<SourceFile[]> {
-  if (!isUrl(manifest)) return readManifests(resolvePath(directory, manifest));
+async function manifestFiles(
+  manifest: string,
+  { recursive }: Addon,
+  { directory, downloads }: Renderer,
+): Promise<SourceFile[]> {
+  if (!isUrl(manifest)) return readManifests(resolvePath(directory, manifest), recursive);
   const url = URL.canParse(manifest) ? new URL(manifest) : undefined;
   if (url?.protocol !== 'https:') {
     throw refusal('Manifests are only downloaded from https:// URLs.', 'Use https, or download the file first.');
@@ -67,6 +74,16 @@ async function manifestFiles(manifest: string, { directory, downloads }: Rendere
   const mirror = url.host === 'github.com' && downloads.githubMirror?.replace(/\/+$/, '');
   const bytes = await download(mirror ? new URL(mirror + url.pathname) : url, downloads);
   return [{ file: url.origin + url.pathname, bytes }];
+}
+
+const surroundings = ({ directory, downloads }: Renderer): Surroundings => ({ directory, env: downloads.env });
+
+async function fromManifests(source: Addon, files: readonly SourceFile[], renderer: Renderer): Promise<Rendering> {
+  const { spec, clusterName: name = '', kubernetes: version } = renderer;
+  if (!source.template || !spec || files.length === 0) return fromFiles(source, files, renderer);
+  const { expandTemplates } = await import('./templates.ts');
+  const expanded = await expandTemplates(files, source.template, { name, version, spec }, surroundings(renderer));
+  return fromFiles(source, files, renderer, { expanded });
 }
 
 async function fromKustomize(source: Addon, path: string, renderer: Renderer): Promise<Rendering> {
@@ -96,15 +113,20 @@ function fromFiles(
   source: Addon,
   files: readonly SourceFile[],
   { previous, spec }: Renderer,
-  { generated, configure }: { generated?: boolean; configure?: NamedAddon['configure'] } = {},
+  {
+    generated,
+    configure,
+    expanded,
+  }: { generated?: boolean; configure?: NamedAddon['configure']; expanded?: Expanded } = {},
 ): Rendering {
-  const settings = configure && spec && [spec.network.pods, spec.network.mtu];
+  const settings = expanded?.inputs ?? (configure && spec && [spec.network.pods, spec.network.mtu]);
   const digest = fingerprint([files.map(({ bytes }) => sha256Of(bytes)), basics(source).namespace, settings]);
   if (previous?.digest === digest) return asRendering({ ...previous, ...basics(source) });
-  const parsed = files.map((file) => parseManifests(file, generated ? () => ({ file: file.file }) : undefined));
+  const parsed =
+    expanded?.parsed ?? files.map((file) => parseManifests(file, generated ? () => ({ file: file.file }) : undefined));
   const [objects, findings] = [parsed.flatMap((part) => part.objects), parsed.flatMap((part) => part.findings)];
-  // Taken at its word, a truncated file would prune the whole add-on.
-  if (objects.length + findings.length === 0) {
+  // Taken at its word, a truncated file would prune the whole add-on. A template may well choose to make nothing.
+  if (objects.length + findings.length === 0 && !expanded) {
     const shown = source.manifest?.replace(/\?.*/, '') ?? source.kustomize ?? files[0]?.file;
     throw refusal(
       `${shown} holds no Kubernetes objects.`,
@@ -143,7 +165,9 @@ async function fromChart(source: AddonSource, got: Archive, renderer: Renderer):
   const { previous, kubernetes, types } = renderer;
   const { archive, shown, origin, defaults = {} } = got;
   const files = await Promise.all(source.valuesFiles.map((file) => readValues(resolvePath(renderer.directory, file))));
-  const values = (source.set ?? []).reduce(setValues, [...files, source.values].reduce(mergeValues, defaults));
+  const secrets = await readSecrets(source.secretValues, surroundings(renderer));
+  const merged = withSecrets([...files, source.values].reduce(mergeValues, defaults), secrets);
+  const values = (source.set ?? []).reduce(setValues, merged);
   const { digest: content, adaptive } = await inspectChart(archive, shown);
   const { name, namespace } = basics(source);
   const digest = fingerprint([content, values, namespace]);

@@ -41,7 +41,7 @@ function typed(text: string): unknown {
   return /^(0|-?[1-9]\d{0,5})$/.test(text) ? Number(text) : unescaped(text);
 }
 
-function put(into: unknown, [step, ...rest]: readonly (string | number)[], value: unknown): unknown {
+export function put(into: unknown, [step, ...rest]: readonly (string | number)[], value: unknown): unknown {
   if (step === undefined) return value;
   const child = put(at(into, step), rest, value);
   if (typeof step === 'string') return { ...(isMap(into) && into), [step]: child };

@@ -48,6 +48,7 @@ function render(
     ...rendererFor(context, releaseRequest(basis, hostArchitecture()), task),
     // An adopted cluster keeps its own pod network, whatever the file names.
     spec: { ...(file ?? basis).cluster.spec, network: basis.cluster.spec.network },
+    clusterName: basis.cluster.metadata.name,
     source: basis.releaseSource,
     kubernetes: basis.version,
     // With no file there is only the default spec, which names no path.

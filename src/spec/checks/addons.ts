@@ -54,11 +54,16 @@ function* checkSource(addon: Addon, path: Path, plugin: string): Generator<Fault
       fix: `${didYouMean(addon.name, NAMED_ADDONS)}Say where it comes from, or use one of: ${NAMED_ADDONS.join(', ')}.`,
     };
   }
+  for (const field of ['recursive', 'template'] as const) {
+    if (addon[field] === undefined || addon.manifest !== undefined) continue;
+    yield { code: 'SPEC_INVALID', path: [...path, field], says: 'goes with manifest only', fix: 'Remove it.' };
+  }
   if (plain === undefined) return;
   const forCharts = {
     repository: addon.repository,
     values: Object.keys(addon.values).length,
     valuesFiles: addon.valuesFiles.length,
+    secretValues: addon.secretValues,
   };
   for (const [field] of Object.entries(forCharts).filter(([, given]) => given)) {
     yield { code: 'SPEC_INVALID', path: [...path, field], says: 'is for charts only', fix: 'Remove it, or use chart.' };

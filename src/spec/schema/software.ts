@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { caFields, cidr, complaint, component, dnsLabel, dnsName, isHost, kubelet, staticPod, line, oneCa, oneOf, secretRef, url } from './fields.ts';
+import { placedSecrets, template } from './templates.ts';
 
 export const NAMED_ADDONS: readonly string[] = ['cert-manager', 'metrics-server', 'local-path-storage'];
 
@@ -93,6 +94,8 @@ export const addon = z
   .strictObject({
     name: dnsLabel.describe(`The name. With no other source, one of: ${NAMED_ADDONS.join(', ')}.`),
     manifest: source.optional().describe('Where the plain manifests are.'),
+    recursive: z.boolean().optional().describe('Read the folders below `manifest` too. By default they are read.'),
+    template: template.optional().describe('Run the files of `manifest` as Go templates, as KubeOne does.'),
     content: z.string().min(1).optional().describe('The manifests themselves, as YAML text.'),
     kustomize: source.optional().describe('A kustomize directory.'),
     chart: source.optional().describe('A Helm chart: a path, an OCI reference, or a name in the repository.'),
@@ -101,6 +104,7 @@ export const addon = z
     namespace: dnsLabel.optional().describe('The namespace to install into.'),
     values: z.record(z.string(), z.unknown()).default({}).describe('Helm values.'),
     valuesFiles: z.array(line).default([]).describe('Files of Helm values.'),
+    secretValues: placedSecrets.describe('More Helm values, by JSON pointer, read when the add-on is rendered.'),
     dependsOn: z.array(dnsLabel).default([]).describe('Add-ons that must be ready first.'),
     enabled: z.boolean().default(true).describe('Install this add-on.'),
   })

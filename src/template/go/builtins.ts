@@ -1,6 +1,17 @@
 import { Refusal } from './error.ts';
 import { hex, joinBounded, show, sprint, sprintf } from './format.ts';
-import { byBytes, describe, type Functions, isList, isNil, isTrue, TextMap, typed, type Value } from './values.ts';
+import {
+  byBytes,
+  describe,
+  type Functions,
+  isList,
+  isNil,
+  isTrue,
+  Struct,
+  TextMap,
+  typed,
+  type Value,
+} from './values.ts';
 
 const incomparable = (a: Value, b: Value): Refusal =>
   new Refusal(
@@ -8,7 +19,12 @@ const incomparable = (a: Value, b: Value): Refusal =>
     'Parameters are text: compare with a value in quotes, or convert with `int`.',
   );
 
-function equal(a: Value, b: Value): boolean {
+/** A Go type that is text with methods compares as its text. */
+const underlying = (value: Value): Value =>
+  value instanceof Struct ? (value.parts.isNil ? null : (value.parts.text ?? value)) : value;
+
+function equal(left: Value, right: Value): boolean {
+  const [a, b] = [underlying(left), underlying(right)];
   if (isNil(a) || isNil(b)) return isNil(a) && isNil(b);
   if (typeof a !== typeof b || typeof a === 'object') throw incomparable(a, b);
   return a === b;

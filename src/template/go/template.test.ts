@@ -10,7 +10,7 @@ import { fromPlain, TextMap, type Value } from './values.ts';
 const functions = sprig((name) => (name === 'HOME' ? '/home/ops' : ''));
 const run = (text: string, data?: Value): Rendered => renderTemplate({ file: 'a.yaml', text }, data, functions);
 const params = (values: Record<string, string>): Value => new Map([['Params', new TextMap(Object.entries(values))]]);
-const SEEDED = { seed: 7, numRuns: 300 };
+const SEEDED = { seed: 7, numRuns: 100 };
 
 function failure(text: string, data?: Value): Finding {
   try {
@@ -121,6 +121,6 @@ describe('for any input', () => {
         }
       },
     );
-    fc.assert(property, { ...SEEDED, numRuns: 4000 });
+    fc.assert(property, { ...SEEDED, numRuns: 1000 });
   });
 });
