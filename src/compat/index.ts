@@ -17,6 +17,11 @@ export const TOOLS: Readonly<Record<string, Tool>> = {
     example: 'slipway eksa create cluster -f cluster.yaml',
     load: async () => (await import('./eksa/program.ts')).defineEksa,
   },
+  clusterctl: {
+    summary: "The commands of Cluster API's `clusterctl`",
+    example: 'slipway clusterctl init --infrastructure vsphere',
+    load: async () => (await import('./clusterctl/program.ts')).defineClusterctl,
+  },
   cse: {
     summary: "The cluster commands of VMware's `vcd cse`",
     example: 'slipway cse cluster apply cluster.yaml',

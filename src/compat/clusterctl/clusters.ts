@@ -6,7 +6,9 @@ import type { Session } from '../../cli/session.ts';
 import { indent, oneLine, plural, styleFor } from '../../cli/text.ts';
 import { usageError } from '../../cli/usage.ts';
 import { describeSubject } from '../../model/finding.ts';
-import type { Moved } from '../../operations/clusterctl/move.ts';
+import { moveFromDirectory, moveToDirectory } from '../../operations/clusterctl/move-directory.ts';
+import type { Moved } from '../../operations/clusterctl/move-phases.ts';
+import { moveToCluster } from '../../operations/clusterctl/move.ts';
 import type { Context } from '../../operations/context.ts';
 import { kubeconfigIn, printExactly } from './common.ts';
 import type { Common } from './flags.ts';
@@ -85,13 +87,12 @@ export async function move(session: Session, options: MoveOptions): Promise<void
   if (!toKubeconfig && !toDirectory && !fromDirectory && !dryRun) {
     throw usageError('The move has no target.', 'Give --to-kubeconfig FILE, --to-directory FOLDER or --dry-run.');
   }
-  const operations = await import('../../operations/clusterctl/move.ts');
   const request = { from: kubeconfigIn(options), namespace, dryRun, abort, timeoutMs: timeout };
   const to = { file: toKubeconfig, context: options.toKubeconfigContext };
   const operation = (context: Context): Promise<Moved> => {
-    if (fromDirectory) return operations.moveFromDirectory(context, request, resolve(fromDirectory), to);
-    if (toKubeconfig) return operations.moveToCluster(context, request, to);
-    return operations.moveToDirectory(context, request, toDirectory ? resolve(toDirectory) : undefined);
+    if (fromDirectory) return moveFromDirectory(context, request, resolve(fromDirectory), to);
+    if (toKubeconfig) return moveToCluster(context, request, to);
+    return moveToDirectory(context, request, toDirectory ? resolve(toDirectory) : undefined);
   };
   const result = await session.operate({ doing: 'moving', timeout }, (context) => {
     const emit: Context['emit'] = (event) => {
