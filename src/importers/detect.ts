@@ -41,4 +41,5 @@ export const IMPORTERS: Readonly<Partial<Record<Format, () => Promise<Importer>>
   eksa: async () => (await import('./eksa/index.ts')).importEksa,
   capi: async () => (await import('./capi/index.ts')).importCapi,
   cse: async () => (await import('./cse/index.ts')).importCse,
+  kubeone: async () => (await import('./kubeone/index.ts')).importKubeone,
 };
