@@ -55,7 +55,9 @@ export function fileNameOf({ cluster, createdAt }: Description, encrypted: boole
   return `${cluster.name}-${time}-${idPrefixOf(cluster.id)}.tar.gz${encrypted ? '.age' : ''}`;
 }
 
-const FILE_NAME = /^([a-z0-9-]+)-(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z-([0-9a-f]{8})\.tar\.gz(?:\.age)?$/;
+/** The timer marks its own, so that its retention never removes one that was made by hand. */
+const FILE_NAME =
+  /^([a-z0-9-]+)-(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)Z-([0-9a-f]{8})(?:-scheduled)?\.tar\.gz(?:\.age)?$/;
 
 export function parseFileName(name: string): BackupName | undefined {
   const [, cluster, year, month, day, hour, minute, second, idPrefix] = FILE_NAME.exec(name) ?? [];

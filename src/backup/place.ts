@@ -45,6 +45,12 @@ export function unusable(path: string, cause: unknown): unknown {
   });
 }
 
+function isDraftLike(name: string, file: string): boolean {
+  const drafted = /^\.(.+)\.[0-9a-f-]+\.tmp$/.exec(file)?.[1];
+  const ownerOf = (each: string): string => parseFileName(each)?.cluster ?? each;
+  return drafted !== undefined && ownerOf(drafted) === ownerOf(name);
+}
+
 async function onDisk(path: string): Promise<Place> {
   const refuse = (error: unknown): never => {
     throw unusable(path, error);
@@ -67,6 +73,9 @@ async function onDisk(path: string): Promise<Place> {
     },
     async write(name, content) {
       await mkdir(directory, { recursive: true, mode: 0o700 }).catch(refuse);
+      // The writer holds the cluster's lock, so a draft of the same cluster is what a killed run has left.
+      const drafts = (await readdir(directory).catch(() => [])).filter((each) => isDraftLike(name, each));
+      await Promise.allSettled(drafts.map((draft) => rm(locate(draft))));
       await writeAtomically(locate(name), content).catch(refuse);
     },
     remove: (name) => rm(locate(name), { force: true }),
