@@ -32,6 +32,8 @@ output, with \`findings\` beside it when there are several, and \`bundle\` when 
 | Variable | Effect |
 | - | - |
 | \`SLIPWAY_HOME\` | Where state is kept. Default: \`$XDG_STATE_HOME/slipway\`, else \`~/.local/state/slipway\` |
+| \`SLIPWAY_STATE\` | An \`s3://BUCKET/PATH\` that holds the state instead. [Working as a team](teams.md) lists the variables that go with it |
+| \`SLIPWAY_SSH_KEY_FILE\` | The SSH key to use where the spec names none that exists on this computer |
 | \`SLIPWAY_CACHE\` | Where releases are kept. Default: \`$XDG_CACHE_HOME/slipway\`, else \`~/.cache/slipway\` |
 | \`SLIPWAY_COMMAND\` | The program's name in hints, such as \`npx slipway\` |
 | \`SLIPWAY_DEBUG=1\` | Adds stack traces to errors |

@@ -7,6 +7,7 @@ import { addCertificateCommands } from './program-certs.ts';
 import { addAdoptCommand } from './program-adopt.ts';
 import { addBackupCommands } from './program-backups.ts';
 import { addDiagnosisCommands } from './program-diagnosis.ts';
+import { addStateCommands } from './program-state.ts';
 
 export { type Dispatch, EXAMPLES } from './definitions.ts';
 
@@ -51,6 +52,7 @@ export function createProgram(dispatch: Dispatch, configure: (program: Command) 
   program.commandsGroup("Other tools' command lines:");
   for (const [word, { summary, example }] of Object.entries(TOOLS)) add(program, word, summary, example);
   addCertificateCommands(program, dispatch);
+  addStateCommands(program, dispatch);
   addToolCommands(program, dispatch);
   return program;
 }

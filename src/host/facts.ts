@@ -16,6 +16,7 @@ export type Stamp =
   | 'generation'
   | 'owner'
   | 'lease'
+  | 'backups'
   | 'prepared'
   | 'kubelet'
   | 'configured'

@@ -22,6 +22,7 @@ import { proofTarget } from './proof.ts';
 import { withImageSteps } from './release-images.ts';
 import { reviseRoster } from './revise.ts';
 import { isEstablished } from './roster.ts';
+import { withSchedule } from './schedule/index.ts';
 import { Session } from './session.ts';
 import { configuredStamp } from './stamps.ts';
 import { workOn } from './steps/work.ts';
@@ -168,7 +169,8 @@ export function checkAndPlan(
     const staged =
       isEstablished(record) && !unsafe ? inStages([steps, all.filter((each) => !steps.includes(each))]) : all;
     const ofAddons = addons.findings.map((finding) => withNetworkFlag(request?.spec, finding));
-    return { findings: [...own, ...findings, ...ofAddons], steps: staged };
+    const whole = orders.changes && !unsafe ? await withSchedule(session, seen.facts, staged, signal) : undefined;
+    return { findings: [...own, ...findings, ...ofAddons, ...(whole?.findings ?? [])], steps: whole?.steps ?? staged };
   });
 }
 

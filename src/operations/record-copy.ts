@@ -1,3 +1,4 @@
+import { keepTimerState } from '../backup/timer-state.ts';
 import { hasStamp, readStamp } from '../host/facts.ts';
 import { HOME } from '../host/files.ts';
 import type { Host } from '../host/host.ts';
@@ -74,14 +75,16 @@ export class RecordCopies {
     const record = this.#latest;
     if (!record || machine.joining || machine.leaving?.final || this.#reach.outage(machine)) return;
     const copy = encodeCopy(record);
-    if (this.#sent.get(machine.name) === copy) return;
+    const forTimer = keepTimerState(record);
+    if (this.#sent.get(machine.name) === copy + forTimer) return;
     // An older copy of the state must not overwrite what a newer one has left.
     const text = `${hasStamp('cluster', record.id)} || exit 0
 newest=$(${readStamp('generation')})
 [ "\${newest:-0}" -le ${record.generation} ] || exit 0
 printf %s ${quote(copy)} >${RECORD_COPY}.new
-mv ${RECORD_COPY}.new ${RECORD_COPY}`;
-    this.#sent.set(machine.name, copy);
+mv ${RECORD_COPY}.new ${RECORD_COPY}
+${forTimer}`;
+    this.#sent.set(machine.name, copy + forTimer);
     try {
       const script = { purpose: "keep a copy of the cluster's record", lock: 'record', text };
       await runScript(this.#reach.host(machine), script, AbortSignal.timeout(DEADLINE_MS));

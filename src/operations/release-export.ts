@@ -1,5 +1,6 @@
 import { refuseOnErrors } from '../model/error.ts';
 import type { Finding } from '../model/finding.ts';
+import { ensureAge, needsAge } from '../release/age.ts';
 import { checkDestination, listingOf, writeArchive } from '../release/archive/export.ts';
 import { pullImages } from '../release/archive/pull.ts';
 import { describeRelease, checkRelease, ensureRelease, hostArchitecture, preferCached } from '../release/index.ts';
@@ -73,9 +74,11 @@ export async function releaseExport(context: Context, wanted: ExportRequest): Pr
     );
     for (const request of requests) await pullImages(context, request, references, task);
     for (const request of requests) await ensureRelease(context, request, task);
+    const age = needsAge(cluster.spec);
+    for (const request of age ? requests : []) await ensureAge(context, request, task);
     const images = references.map(({ canonical }) => canonical).sort();
     const { nodeBase = false, kubeVip } = requests[0] ?? {};
-    const selection = { source, version, architectures, nodeBase, kubeVip, images, downloads: addons.downloads };
+    const selection = { source, version, architectures, nodeBase, kubeVip, age, images, downloads: addons.downloads };
     const size = await writeArchive(file, await listingOf(context, selection), task);
     return { file, size, source, version, architectures, images, warnings: addons.warnings };
   });

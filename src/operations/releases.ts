@@ -15,6 +15,7 @@ import type { Architecture, ReleaseSource } from '../release/release.ts';
 import { attachFiles } from '../spec/attachments.ts';
 import { defaultCluster, type LoadedSpec } from '../spec/load.ts';
 import type { Context } from './context.ts';
+import { ensureAge, needsAge } from '../release/age.ts';
 import { asStep } from './plan.ts';
 import { releaseRequest } from './release-request.ts';
 
@@ -55,6 +56,7 @@ export async function releaseBuild(context: Context, wanted: BuildRequest): Prom
   const step = { id: 'release', title: 'building', subject: { kind: 'Release', name: version }, timeoutMs: 3_600_000 };
   return asStep(context, step, async (task) => {
     const release = await ensureRelease(context, request, task);
+    if (needsAge(cluster.spec)) await ensureAge(context, request, task);
     const runsHere = request.nodeBase && architecture === hostArchitecture();
     const engine = runsHere && (await chooseEngine(cluster.spec.provider.local?.engine, context.env, task.signal));
     const nodeImage = engine instanceof Engine ? await ensureNodeImage(engine, release, [], task) : undefined;

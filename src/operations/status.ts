@@ -11,6 +11,7 @@ import { inspecting } from './lookup.ts';
 import { type ApiObservation, observeApi } from './observe.ts';
 import { redactedDiagnosis } from './redaction.ts';
 import { etcdMembersOf } from './roster.ts';
+import { scheduleWarnings } from './schedule/index.ts';
 import type { Session } from './session.ts';
 
 const DEADLINE_MS = 4000;
@@ -79,10 +80,11 @@ export function status(context: Context, given?: string): Promise<ClusterStatus>
   return inspecting(context, given, async (session) => {
     const { record, name } = session;
     const observing = observeApi(session, context.signal);
-    const [api, causes, dates, ...verdicts] = await Promise.all([
+    const [api, causes, dates, backups, ...verdicts] = await Promise.all([
       observing,
       causesOf(session),
       certificateWarnings(session),
+      scheduleWarnings(session),
       ...record.machines.map((machine) => judge(session, machine, observing)),
     ]);
     const findings: Finding[] = [];
@@ -99,7 +101,7 @@ export function status(context: Context, given?: string): Promise<ClusterStatus>
     else if (record.restore) ofCluster('RESTORE_UNFINISHED', 'Its restore has not finished.', 'restore');
     else if (verdicts.every(([state]) => state === 'stopped')) ofCluster('CLUSTER_STOPPED', 'It is stopped.', 'start');
     else if (typeof api === 'string') ofCluster('API_UNREACHABLE', `The API cannot be reached: ${api}.`, 'doctor');
-    findings.push(...causes, ...dates.filter(({ code }) => !causes.some((cause) => cause.code === code)));
+    findings.push(...causes, ...dates.filter(({ code }) => !causes.some((cause) => cause.code === code)), ...backups);
 
     const machines = record.machines.map((machine, index): MachineStatus => {
       const [state, reason] = verdicts[index] ?? ['unknown'];

@@ -29,6 +29,7 @@ export interface Entries {
   readonly tools: Entry<Tools>;
   readonly nodeBase: Entry<NodeBase>;
   readonly kubeVip: Entry<Image>;
+  readonly age: Entry<{ readonly program: Artifact }>;
 }
 
 export function startBuild(base: Omit<Build, 'doing' | 'all'>, progress: (detail: string) => void): Build {

@@ -8,6 +8,8 @@ import type { ReleaseRequest } from './request.ts';
 /** Raise one of these when a change to the code should make cached releases be built anew. */
 export const REVISIONS = { packages: 3, upstream: 1, nodeRoot: 1 } as const;
 
+export const AGE_VERSION = '1.2.1';
+
 export const CNI_PLUGINS = ['bandwidth', 'bridge', 'host-local', 'loopback', 'portmap', 'ptp'] as const;
 export const KUBERNETES_PROGRAMS = ['kubeadm', 'kubelet', 'kubectl'] as const;
 export const CONTAINERD_PROGRAMS = ['containerd', 'containerd-shim-runc-v2', 'ctr'] as const;
@@ -21,6 +23,7 @@ export function entriesOf({ source, version, architecture }: Omit<ReleaseRequest
     contents: entry(`${source}-${version}-${architecture}`, recipe),
     tools: entry(`tools-${source}-${version}-${process.platform}-${hostArchitecture()}`, recipe),
     kubeVip: entry(`kube-vip-${architecture}`, UPSTREAM_VERSIONS.kubeVipTag),
+    age: entry(`age-${source}-${architecture}`, upstream ? AGE_VERSION : 'age'),
     nodeBase: entry(
       `node-${source}-${architecture}`,
       upstream ? UPSTREAM_VERSIONS.debianTag : [REVISIONS.nodeRoot, PACKAGES_VERSIONS.debianSuite, NODE_PACKAGES],

@@ -10,6 +10,7 @@ import { EXIT_CHANGES } from '../change-commands.ts';
 import { type ImportFlags, importFlagsOf } from '../import-options.ts';
 import type { Credentials } from '../kubeconfig/merge.ts';
 import { countChecks, paragraphs, renderFindings, renderPlan, renderProof } from '../render.ts';
+import { directoriesOf } from '../directories.ts';
 import type { Session } from '../session.ts';
 import { indent, oneLine, plural, printable, shellWord, type Style } from '../text.ts';
 import { usageError } from '../usage.ts';
@@ -158,7 +159,7 @@ export async function remove(session: Session, name: string, options: Options): 
 /** The cluster is gone by now, so trouble with the user's kubeconfig is only a warning. */
 async function unmerge(context: Context, credentials: Credentials): Promise<void> {
   const { defaultKubeconfigs, unmergeKubeconfig } = await import('../kubeconfig/merge.ts');
-  for (const path of defaultKubeconfigs(context.env, context.store.location)) {
+  for (const path of defaultKubeconfigs(context.env, directoriesOf(context.env).home)) {
     try {
       if (!(await unmergeKubeconfig(path, credentials))) continue;
       context.emit({ type: 'note', message: `Removed slipway-${credentials.name} from ${path}.` });

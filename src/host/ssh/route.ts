@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { HostEntry, SecretRef, SshSettings } from '../../spec/schema.ts';
 import { hostPort } from '../../util/address.ts';
@@ -133,6 +134,9 @@ function resolveHop({ login, fallback }: Wish, around: Surroundings, trail: read
   const configuredKeys = directives.filter(({ keyword }) => keyword === 'identityfile').flatMap(({ values }) => values);
   const keyFile = login.keyFile ?? (configuredKeys.length === 0 ? fallback?.keyFile : undefined);
   const keyFiles = ((): KeyFile[] => {
+    // A shared state names the key by its path on the computer that last applied the spec.
+    const standIn = env['SLIPWAY_SSH_KEY_FILE'];
+    if (standIn && !existsSync(login.keyFile ?? '')) return [{ path: expandHome(standIn, home), origin: 'spec' }];
     if (login.keyFile) return [{ path: login.keyFile, origin: 'spec' }];
     if (configuredKeys.length > 0) return paths(configuredKeys).map((path) => ({ path, origin: 'config' }));
     const usual = DEFAULT_KEYS.map((name): KeyFile => ({ path: join(home, '.ssh', name), origin: 'default' }));

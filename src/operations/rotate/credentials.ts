@@ -18,6 +18,7 @@ import type { Observation } from '../observe.ts';
 import { gapOf, rollStep } from '../planner/rolls.ts';
 import { inStages } from '../planner/work.ts';
 import { groupOf } from '../roster.ts';
+import { withSchedule } from '../schedule/index.ts';
 import { readSecret } from '../secrets.ts';
 import type { Session } from '../session.ts';
 import { workOn } from '../steps/work.ts';
@@ -148,7 +149,9 @@ async function plan(session: Session, task: Task): Promise<{ steps: Step[]; warn
   const stages = ['mending', 'etcd', 'control-plane', 'worker'].map((name) =>
     rolls.filter(({ stage }) => stage === name).map(({ step }) => step),
   );
-  return { steps: inStages(stages), warnings: findings.filter((finding) => !isError(finding)) };
+  const whole = await withSchedule(session, seen.facts, inStages(stages), task.signal);
+  refuseOnErrors(whole.findings);
+  return { steps: [...whole.steps], warnings: [...findings, ...whole.findings].filter((finding) => !isError(finding)) };
 }
 
 /** Reads the spec's references anew, tries the values, and brings them to every machine that holds an older copy. */

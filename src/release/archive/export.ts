@@ -13,6 +13,8 @@ import { archiveBytes, archiveError, type Listing } from './format.ts';
 
 export interface Selection extends Pick<ReleaseRequest, 'source' | 'version' | 'nodeBase' | 'kubeVip'> {
   readonly architectures: readonly Architecture[];
+  /** The program for scheduled backups goes along. */
+  readonly age?: boolean;
   /** Canonical references of cached images. */
   readonly images: readonly string[];
   /** Paths of files in the add-ons' download cache. */
@@ -41,12 +43,13 @@ export async function listingOf(context: ReleaseContext, selection: Selection): 
   const { source, version, architectures } = selection;
   const cache = new Cache(context.cacheDirectory);
   const wanted = architectures.flatMap((architecture): Entry<object>[] => {
-    const { contents, tools, nodeBase, kubeVip } = entriesOf({ source, version, architecture });
+    const { contents, tools, nodeBase, kubeVip, age } = entriesOf({ source, version, architecture });
     return [
       contents,
       tools,
       ...(selection.nodeBase ? [nodeBase] : []),
       ...(selection.kubeVip && source === 'upstream' ? [kubeVip] : []),
+      ...(selection.age ? [age] : []),
       ...selection.images.map((reference) => imageEntry(reference, architecture)),
     ];
   });

@@ -40,7 +40,7 @@ export async function installFromConda(build: Build): Promise<CondaParts & { rea
   return { ...parts, bin: join(prefix, 'bin') };
 }
 
-async function createEnvironment(build: Build, prefix: string, specs: readonly string[]): Promise<void> {
+export async function createEnvironment(build: Build, prefix: string, specs: readonly string[]): Promise<void> {
   const root = join(build.scratch, 'mamba');
   // Not --quiet, which also silences its errors.
   const args = ['create', '--yes', '--root-prefix', root, '--prefix', prefix];

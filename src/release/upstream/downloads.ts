@@ -1,6 +1,7 @@
 import { posix } from 'node:path';
 import { UPSTREAM_VERSIONS } from '../../spec/versions.ts';
 import { tableRow } from '../catalog.ts';
+import { AGE_VERSION } from '../entries.ts';
 import type { Mirrors } from '../request.ts';
 import { type Http, smallBody, unexpectedAnswer } from './http.ts';
 
@@ -10,6 +11,8 @@ export interface Download {
   readonly path: string;
   readonly url: URL;
   readonly checksum: URL;
+  /** Stands in for a checksum file that its makers do not publish. */
+  readonly sha256?: string | undefined;
 }
 
 export interface Downloads {
@@ -18,7 +21,14 @@ export interface Downloads {
   readonly runc: Download;
   readonly cni: Download;
   readonly helm: Download;
+  readonly age: Download;
 }
+
+/** Of AGE_VERSION's archives. */
+const AGE_SHA256: Readonly<Record<string, string>> = {
+  'linux-amd64': '7df45a6cc87d4da11cc03a539a7470c15b1041ab2b396af088fe9990f7c79d50',
+  'linux-arm64': '57fd79a7ece5fe501f351b9dd51a82fbee1ea8db65a8839db17f5c080245e99f',
+};
 
 /** Where upstream publishes a version's programs for one platform. */
 export function downloadsOf(version: string, os: string, architecture: string, mirrors: Mirrors = {}): Downloads {
@@ -43,6 +53,10 @@ export function downloadsOf(version: string, os: string, architecture: string, m
     ),
     runc: asset('opencontainers/runc', runc, `runc.${architecture}`, 'runc.sha256sum'),
     cni: asset('containernetworking/plugins', cni, `cni-plugins-${platform}-v${cni}.tgz`, '*.sha256'),
+    age: {
+      ...asset('FiloSottile/age', AGE_VERSION, `age-v${AGE_VERSION}-${platform}.tar.gz`, '*.sha256'),
+      sha256: AGE_SHA256[platform],
+    },
     helm: at(helm, `helm-v${UPSTREAM_VERSIONS.helm}-${platform}.tar.gz`, '*.sha256'),
   };
 }

@@ -32,6 +32,16 @@ export function buildRelease(build: Build, entries: Entries): Promise<void> {
   });
 }
 
+export function fetchAge(build: Build): Promise<Artifact> {
+  const { version, architecture, mirrors } = build.request;
+  const { age } = downloadsOf(version, 'linux', architecture, mirrors);
+  return Http.use({ ...build.request, env: build.env, signal: build.signal }, async (http) => {
+    const [program] = await new Fetcher(build, http).members(age, ['age/age']);
+    if (!program) throw unexpectedAnswer(age.url, 'holds no age');
+    return program.file;
+  });
+}
+
 async function fetchContents(build: Build, fetcher: Fetcher): Promise<Contents> {
   const { source, version, architecture, mirrors } = build.request;
   const { references, ...names } = describeRelease(source, version);
@@ -149,7 +159,7 @@ class Fetcher {
 
   #download(download: Download, cache: Cache): Promise<Artifact> {
     return this.#http.retrying(async () => {
-      const sha256 = await publishedChecksum(this.#http, download);
+      const sha256 = download.sha256 ?? (await publishedChecksum(this.#http, download));
       return this.#keep(await this.#http.get(download.url), sha256, cache);
     });
   }

@@ -56,7 +56,11 @@ export const backups = z
     retention: z.int().min(1).default(14).describe('How many scheduled backups are kept.'),
     s3: s3.prefault({}).describe('How to reach the bucket.'),
   })
-  .superRefine(({ to, schedule, encrypt, recipients }, context) => {
+  .superRefine(({ to, schedule, encrypt, recipients, s3: login }, context) => {
+    if (schedule !== undefined && to?.startsWith('s3://') && !login.accessKeyId) {
+      const fix = 'Add s3.accessKeyId and s3.secretAccessKey. They are stored on the control planes, so let them reach only this path.';
+      context.addIssue(complaint('has a schedule for a bucket, but no credentials', fix).error);
+    }
     if (schedule !== undefined && to === undefined)
       context.addIssue(complaint('has a schedule but no place', 'Add to: s3://BUCKET/PREFIX, or a directory.').error);
     if (!encrypt && recipients.length > 0)
