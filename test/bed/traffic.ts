@@ -123,8 +123,9 @@ export async function writeAndRead(cluster: TestCluster) {
   const path = '/api/v1/namespaces/default/configmaps';
   const [acknowledged, lost] = [[] as string[], new Set<string>()];
   let serial = 0;
+  const round = Date.now();
   const write = async () => {
-    const name = `write-${serial++}`;
+    const name = `write-${round}-${serial++}`;
     await api.create(path, { metadata: { name }, data: { name } }, patience());
     acknowledged.push(name);
   };
