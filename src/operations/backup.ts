@@ -9,6 +9,7 @@ import { saveSnapshot } from '../kube/etcd-snapshot.ts';
 import { codeOf, refuseOnErrors, SlipwayError } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
 import { type AgeKey, checkRecipients, generateKey } from '../util/age.ts';
+import { within } from '../util/deadline.ts';
 import { fileError } from '../util/text.ts';
 import { type Recipients, recipientsFor } from './backup-key.ts';
 import { atPlace, placeInSpec } from './backup-place.ts';
@@ -41,8 +42,7 @@ export interface BackedUp extends Recipients {
   readonly encrypted: boolean;
 }
 
-const briefly = (signal: AbortSignal): AbortSignal =>
-  AbortSignal.any([signal, AbortSignal.timeout(ANSWER_DEADLINE_MS)]);
+const briefly = (signal: AbortSignal): AbortSignal => within(signal, ANSWER_DEADLINE_MS);
 
 /** An older copy of the state may lack the key that the Secrets in the snapshot are encrypted with. */
 async function check(session: Session, { signal }: Task): Promise<void> {

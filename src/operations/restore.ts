@@ -2,7 +2,7 @@ import { rm } from 'node:fs/promises';
 import { runSteps } from '../engine/run.ts';
 import type { Step, Task } from '../engine/step.ts';
 import { DAY_MS, expiryOf, issueAdmin } from '../kubeadm/pki.ts';
-import { refuseOnErrors, SlipwayError } from '../model/error.ts';
+import { findingOf, refuseOnErrors, SlipwayError } from '../model/error.ts';
 import { clusterSubject, machineSubject } from '../model/finding.ts';
 import type { Change, Proof } from '../model/results.ts';
 import { attachFiles } from '../spec/attachments.ts';
@@ -25,8 +25,10 @@ import { asStep, requireConsent } from './plan.ts';
 import { after, change, MINUTE } from './planner/work.ts';
 import { type Checked, checkRestore } from './restore/checks.ts';
 import { restoredRecord } from './restore/record.ts';
+import { inFull } from './restore/roster.ts';
 import { type Fetched, fetchBackup } from './restore/source.ts';
 import { type Attempt, dismissalSteps, haltingSteps, rebuildingSteps } from './restore/steps.ts';
+import { withSchedule } from './schedule/index.ts';
 import { Session } from './session.ts';
 import { explaining } from './steps/explain.ts';
 
@@ -60,7 +62,8 @@ export interface RestoreResult {
 }
 
 interface Run {
-  readonly request: RestoreRequest;
+  /** The machines that the user has named as gone, in this attempt and earlier ones. */
+  readonly gone: readonly string[];
   readonly lock: Lock<ClusterRecord>;
   readonly stored: Stored<ClusterRecord> | undefined;
   readonly backup: Fetched;
@@ -100,17 +103,14 @@ function changesFor({ record, name }: Session, { machines, fates, seen }: Checke
 }
 
 /** From here on the state says that a restore is under way, and every older copy of it is stale. */
-async function begin(session: Session, { fates }: Checked, { request, lock, stored, backup }: Run): Promise<Attempt> {
+async function begin(session: Session, { fates }: Checked, { gone, lock, stored, backup }: Run): Promise<Attempt> {
   const { record, context } = session;
   const time = new Date();
   // It has the encryption keys of the data that is put aside.
   if (stored && !stored.value.restore)
     await lock.publish(`before-restore-${time.getTime()}.json`, encode(RECORD_FORMAT, stored.value));
-  const gone = [...fates].flatMap(([machine, fate]) => (fate === 'abandoned' ? [machine.host ?? machine.name] : []));
-  record.restore = {
-    from: backup.location,
-    gone: [...new Set([...(record.restore?.gone ?? []), ...(request.gone ?? []), ...gone])],
-  };
+  const silent = [...fates].flatMap(([machine, fate]) => (fate === 'abandoned' ? [machine.host ?? machine.name] : []));
+  record.restore = { from: backup.location, gone: [...new Set([...gone, ...silent])] };
   // The machines that do not answer may have counted further than any that do. None has counted as fast as the clock.
   record.generation = Math.max(record.generation + 1, Math.floor(time.getTime() / 1000));
   if (expiryOf(record.pki.admin) < time.getTime() + 30 * DAY_MS) record.pki.admin = await issueAdmin(record.pki.ca);
@@ -143,6 +143,22 @@ function finishStep(session: Session, { fates }: Checked): Step {
   };
 }
 
+/** New control planes need the timer for backups. The cluster is restored by now, so what fails here only warns. */
+async function resumeSchedule(session: Session, { facts }: Observation): Promise<void> {
+  const { context, name } = session;
+  try {
+    const { findings, steps } = await withSchedule(session, facts, [], context.signal);
+    refuseOnErrors(findings);
+    for (const finding of findings) context.emit({ type: 'finding', finding });
+    await runSteps(steps, context);
+  } catch (error) {
+    context.signal.throwIfAborted();
+    const finding = findingOf(error);
+    const fix = `${finding.fix} Scheduled backups resume only after \`slipway apply ${name}\`.`;
+    context.emit({ type: 'finding', finding: { ...finding, severity: 'warning', fix } });
+  }
+}
+
 async function carryOutRestore(
   session: Session,
   checked: Checked,
@@ -162,9 +178,11 @@ async function carryOutRestore(
   await runSteps(dismissalSteps(session, checked.fates, attempt), context);
   await session.update(() => (record.machines = checked.machines));
   await runSteps(haltingSteps(session, await look(), attempt), context);
-  const steps = rebuildingSteps(session, await look(), attempt);
+  const seen = await look();
+  const steps = rebuildingSteps(session, seen, attempt);
   const all = [...steps, after(steps, finishStep(session, checked))];
   const proof = await explaining({ session }, { ...context, lock: run.lock }, () => converge(session, all));
+  await resumeSchedule(session, record.cluster.spec.backups?.schedule ? await look() : seen);
   return { proof, kept: attempt.kept };
 }
 
@@ -193,21 +211,21 @@ async function restoreLocked(
 
   return Session.over(context, restored.record, async (session) => {
     const { record } = session;
+    const machines = [...backup.record.machines, ...record.machines];
+    const earlier = record.restore?.gone ?? [];
+    const gone = [...earlier, ...inFull(request.gone ?? [], name, [...earlier, ...machines.map((each) => each.name)])];
     const basis = {
       restored,
       isStored: stored !== undefined,
-      declared: {
-        gone: [...(request.gone ?? []), ...(known?.restore?.gone ?? [])],
-        all: request.abandonUnreachable ?? false,
-      },
-      known: [...backup.record.machines, ...record.machines],
+      declared: { gone, all: request.abandonUnreachable ?? false },
+      known: machines,
       snapshotBytes: backup.snapshot.size,
     };
     const checked = await step(context, name, 'checking', (task) => checkRestore(session, basis, task));
     const findings = [...restored.findings, ...checked.findings];
     refuseOnErrors(findings);
     for (const finding of findings) context.emit({ type: 'finding', finding });
-    const run = { request, lock, stored, backup };
+    const run = { gone, lock, stored, backup };
     const changes = changesFor(session, checked, run);
     await requireConsent(session, changes);
     return {

@@ -6,6 +6,7 @@ import { floatingAddress } from '../../node/system/needs.ts';
 import type { Architecture } from '../../release/release.ts';
 import { endpointType } from '../../spec/schema.ts';
 import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
+import { within } from '../../util/deadline.ts';
 import { didYouMean } from '../../util/suggest.ts';
 import { quoted } from '../../util/text.ts';
 import { checkReleases } from '../change-checks.ts';
@@ -40,7 +41,7 @@ export interface Checked extends Roster {
 
 /** The members that the old etcd lists, where one still answers, and that Slipway knows nothing of. */
 async function strangers(session: Session, { known }: Basis, outer: AbortSignal): Promise<string[]> {
-  const signal = AbortSignal.any([outer, AbortSignal.timeout(ANSWER_DEADLINE_MS)]);
+  const signal = within(outer, ANSWER_DEADLINE_MS);
   const { record } = session;
   const lists = await Promise.allSettled(
     etcdMembersOf(record)
@@ -63,7 +64,7 @@ function ofDeclared({ record }: Session, { declared, known }: Basis, unknown: re
     throw new SlipwayError(`The cluster has had no machine ${quoted(mistyped)}.`, {
       code: 'MACHINE_NOT_FOUND',
       subject: machineSubject(mistyped),
-      fix: `${didYouMean(mistyped, names)}Give --gone the full name or the address of one of its machines.`,
+      fix: `${didYouMean(mistyped, names)}Give --gone the name or the address of one of its machines.`,
       badInput: true,
     });
   }

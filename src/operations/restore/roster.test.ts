@@ -67,7 +67,14 @@ describe('machines that the provider made', () => {
   test('are taken in when the backup does not know them', () => {
     const record = running(LOCAL);
     const machines = ['c-w-1', 'c-cp-10', 'c-big-data-2'].map((name, at) => ({ name, ordinal: 7 + at, addresses: [] }));
-    expect(withStrays(record, { machines } as any).slice(4)).toMatchObject([
+    const roster = reviseRoster({ ...record, machines: withStrays(record, { machines } as any) });
+    expect(roster.filter(({ leaving }) => !leaving).map(({ name }) => name)).toEqual([
+      'c-w-1',
+      'c-cp-10',
+      'c-cp-11',
+      'c-cp-12',
+    ]);
+    expect(roster.slice(4, 6)).toMatchObject([
       { name: 'c-big-data-2', role: 'worker', group: 'big-data', ordinal: 9 },
       { name: 'c-cp-10', role: 'control-plane', group: 'control-plane', ordinal: 8 },
     ]);

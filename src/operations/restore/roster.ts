@@ -36,10 +36,22 @@ export function withStrays(record: ClusterRecord, { machines }: Inventory): Mach
     const role = part === 'cp' ? 'control-plane' : part === 'etcd' ? 'etcd' : 'worker';
     return [{ name, role, group: role === 'worker' ? part : role, ordinal, identity, addresses: [...addresses] }];
   });
-  return [...record.machines, ...strays.toSorted((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))];
+  // Those that no longer exist make room for them, since they may be their successors.
+  const leaving = { reason: 'it no longer exists', final: true };
+  const known = record.machines.map((machine) =>
+    machine.identity && !machines.some(({ name }) => name === machine.name) ? { ...machine, leaving } : machine,
+  );
+  return [...known, ...strays.toSorted((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))];
 }
 
-export const isDeclared = ({ gone }: Declared, { name, host }: MachineRecord): boolean =>
+/** The cluster's name may be left off a machine's. */
+export function inFull(given: readonly string[], cluster: string, known: readonly string[]): string[] {
+  return given.map((each) =>
+    !known.includes(each) && known.includes(`${cluster}-${each}`) ? `${cluster}-${each}` : each,
+  );
+}
+
+const isDeclared = ({ gone }: Declared, { name, host }: MachineRecord): boolean =>
   gone.includes(name) || (host !== undefined && gone.includes(host));
 
 function fateOf(record: ClusterRecord, machine: MachineRecord, seen: Observation, declared: Declared): Fate {
@@ -73,9 +85,11 @@ function findingOn(record: ClusterRecord, machine: MachineRecord, fate: Fate, se
   const problem = whySilent(machine, seen);
   const why = problem?.message ?? `Another machine answers at the address of ${name}.`;
   if (fate === 'unaccounted') {
-    const risk = role === 'worker' ? 'Its pods may still run' : 'It may still serve the old data';
+    const risk = role === 'worker' ? ' Its pods may still run.' : ' It may still serve the old data.';
     const fix = `${problem?.fix ?? 'Find the old one.'} If it is gone for good or powered off, add --gone ${name}.`;
-    return [{ code: 'MACHINE_UNACCOUNTED', severity: 'error', subject, message: `${why} ${risk}.`, fix }];
+    return [
+      { code: 'MACHINE_UNACCOUNTED', severity: 'error', subject, message: why + (machine.identity ? risk : ''), fix },
+    ];
   }
   if (fate !== 'abandoned' && fate !== 'dismissed') return [];
   const apply = `\`slipway apply ${record.cluster.metadata.name}\``;

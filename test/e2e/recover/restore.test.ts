@@ -38,7 +38,7 @@ describe('three control planes and two workers', () => {
     cluster.destroy('cp-1');
     podman('kill', cluster.machine('cp-2'), cluster.machine('cp-3'));
     cluster.loseState();
-    await cluster.restore('restore of 3 + 2 onto new control planes', '--gone', `${name}-cp-2,${name}-cp-3`);
+    await cluster.restore('restore of 3 + 2 onto new control planes', '--gone', `cp-2,${name}-cp-3`);
 
     expect(JSON.parse(before).items).toHaveLength(1020);
     expect(await stored()).toBe(before);
