@@ -22,6 +22,11 @@ export const TOOLS: Readonly<Record<string, Tool>> = {
     example: 'slipway clusterctl init --infrastructure vsphere',
     load: async () => (await import('./clusterctl/program.ts')).defineClusterctl,
   },
+  kubeone: {
+    summary: 'The commands of `kubeone`',
+    example: 'slipway kubeone apply -m kubeone.yaml -t tf.json',
+    load: async () => (await import('./kubeone/program.ts')).defineKubeone,
+  },
   cse: {
     summary: "The cluster commands of VMware's `vcd cse`",
     example: 'slipway cse cluster apply cluster.yaml',

@@ -37,6 +37,10 @@ export interface MachineStatus {
   readonly group: string;
   readonly address: string | null;
   readonly state: 'ready' | 'not-ready' | 'not-joined' | 'stopped' | 'missing' | 'unknown';
+  /** Of its kubelet, if it has a Node. */
+  readonly version?: string | undefined;
+  /** Whether each server that it should run answers. Left out where it runs none, or could not be asked. */
+  readonly serves?: { readonly apiServer?: boolean; readonly etcd?: boolean } | undefined;
 }
 
 export interface ClusterStatus {

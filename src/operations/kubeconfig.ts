@@ -1,5 +1,5 @@
 import { renderKubeconfig } from '../kubeadm/kubeconfig.ts';
-import { expiryOf, issueAdmin } from '../kubeadm/pki.ts';
+import { expiryOf, type Identity, issueAdmin, issueClientCertificate } from '../kubeadm/pki.ts';
 import { SlipwayError } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
 import type { ClusterRecord } from '../state/record.ts';
@@ -32,4 +32,11 @@ export async function kubeconfig(context: Context, name?: string): Promise<{ nam
   // The stored one is replaced only by commands that take the lock, and an expired one is of no use to anybody.
   if (expiryOf(value.pki.admin) < Date.now()) value.pki.admin = await issueAdmin(value.pki.ca);
   return { name: value.cluster.metadata.name, content: kubeconfigOf(value) };
+}
+
+/** A kubeconfig with a new certificate, which is stored nowhere. */
+export async function kubeconfigFor(context: Context, name: string, identity: Identity): Promise<string> {
+  const { value } = await readCluster(context, name);
+  const admin = await issueClientCertificate(value.pki.ca, identity);
+  return kubeconfigOf({ ...value, pki: { ...value.pki, admin } });
 }

@@ -1,9 +1,10 @@
-import { conditionOf, isNodeReady } from '../kube/objects.ts';
+import { conditionOf, isNodeReady, kubeletVersionOf } from '../kube/objects.ts';
 import { messageOf } from '../model/error.ts';
 import { clusterSubject, type Finding, isError, machineSubject } from '../model/finding.ts';
 import type { ClusterStatus, MachineStatus } from '../model/results.ts';
 import { providerName } from '../spec/groups.ts';
 import type { MachineRecord } from '../state/record.ts';
+import { within } from '../util/deadline.ts';
 import { certificateWarnings } from './certs/check.ts';
 import type { Context } from './context.ts';
 import { examine } from './examine.ts';
@@ -16,24 +17,30 @@ import type { Session } from './session.ts';
 
 const DEADLINE_MS = 4000;
 
-type Verdict = readonly [state: MachineStatus['state'], reason?: string];
+type Verdict = readonly [state: MachineStatus['state'], reason?: string | undefined, serves?: MachineStatus['serves']];
 
-/** Why the machine's own servers do not serve. A Node stays Ready while they are down. */
-async function serverProblem(session: Session, machine: MachineRecord): Promise<string | undefined> {
-  const signal = AbortSignal.any([session.context.signal, AbortSignal.timeout(DEADLINE_MS)]);
-  let asked = 'etcd';
-  try {
-    if (etcdMembersOf(session.record).includes(machine)) {
-      const etcd = await session.clients.etcd(machine);
-      await etcd.read(signal);
-      if ((await etcd.alarms(signal)).length > 0) return `etcd on ${machine.name} has raised an alarm`;
-    }
-    asked = 'The API server';
-    if (machine.role === 'control-plane') await (await session.clients.apiServer(machine)).text('/readyz', signal);
-    return undefined;
-  } catch (error) {
-    return `${asked} on ${machine.name} does not serve: ${messageOf(error)}`;
-  }
+/** Whether the machine's own servers serve, and why not. A Node stays Ready while they are down. */
+async function askServers(
+  session: Session,
+  machine: MachineRecord,
+): Promise<{ problem?: string | undefined; serves?: MachineStatus['serves'] }> {
+  const signal = within(session.context.signal, DEADLINE_MS);
+  const silent = (asked: string) => (error: unknown) =>
+    `${asked} on ${machine.name} does not serve: ${messageOf(error)}`;
+  const askEtcd = async (): Promise<string | undefined> => {
+    const etcd = await session.clients.etcd(machine);
+    await etcd.read(signal);
+    return (await etcd.alarms(signal)).length > 0 ? `etcd on ${machine.name} has raised an alarm` : undefined;
+  };
+  const askApi = async (): Promise<undefined> =>
+    void (await (await session.clients.apiServer(machine)).text('/readyz', signal));
+  const [hasEtcd, hasApi] = [etcdMembersOf(session.record).includes(machine), machine.role === 'control-plane'];
+  if (!hasEtcd && !hasApi) return {};
+  const [etcd, api] = await Promise.all([
+    hasEtcd ? askEtcd().catch(silent('etcd')) : undefined,
+    hasApi ? askApi().catch(silent('The API server')) : undefined,
+  ]);
+  return { problem: etcd ?? api, serves: { ...(hasApi && { apiServer: !api }), ...(hasEtcd && { etcd: !etcd }) } };
 }
 
 async function judge(
@@ -45,16 +52,16 @@ async function judge(
   if (seen?.state !== 'running')
     return [!seen ? 'missing' : seen.state === 'stopped' ? 'stopped' : 'unknown', session.outage(machine)];
   if (!session.record.initialized) return ['not-joined'];
-  const problem = await serverProblem(session, machine);
-  if (problem) return ['not-ready', problem];
-  if (machine.role === 'etcd') return ['ready'];
+  const { problem, serves } = await askServers(session, machine);
+  if (problem) return ['not-ready', problem, serves];
+  if (machine.role === 'etcd') return ['ready', undefined, serves];
   const api = await observing;
-  if (typeof api === 'string') return ['unknown'];
+  if (typeof api === 'string') return ['unknown', undefined, serves];
   const node = api.nodes.get(machine.name);
-  if (!node) return ['not-joined', `${machine.name} has no Node`];
+  if (!node) return ['not-joined', `${machine.name} has no Node`, serves];
   return isNodeReady(node)
-    ? ['ready']
-    : ['not-ready', `${machine.name} is not Ready: ${conditionOf(node, 'Ready')?.message}`];
+    ? ['ready', undefined, serves]
+    : ['not-ready', `${machine.name} is not Ready: ${conditionOf(node, 'Ready')?.message}`, serves];
 }
 
 /** The root causes that show without a probe. */
@@ -104,7 +111,8 @@ export function status(context: Context, given?: string): Promise<ClusterStatus>
     findings.push(...causes, ...dates.filter(({ code }) => !causes.some((cause) => cause.code === code)), ...backups);
 
     const machines = record.machines.map((machine, index): MachineStatus => {
-      const [state, reason] = verdicts[index] ?? ['unknown'];
+      const [state, reason, serves] = verdicts[index] ?? ['unknown'];
+      const node = typeof api === 'string' ? undefined : api.nodes.get(machine.name);
       const explained = causes.some(({ subject }) => subject.name === machine.name);
       if (reason && !explained && findings[0]?.code !== 'CLUSTER_STOPPED') {
         const fix = `Run \`slipway ${state === 'stopped' ? 'start' : 'doctor'} ${name}\`.`;
@@ -122,6 +130,8 @@ export function status(context: Context, given?: string): Promise<ClusterStatus>
         group: machine.group,
         address: machine.addresses?.[0] ?? null,
         state,
+        version: node && kubeletVersionOf(node),
+        serves,
       };
     });
     const healthy = !findings.some(isError) && machines.every(({ state }) => state === 'ready');

@@ -25,6 +25,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'change/replacement': [previous],
   'change/servers': [previous],
   'change/upgrade': [previous],
+  'import/core': [hosts],
   'local/versions': [previous, oldest],
   'local/docker': [docker],
   'local/upstream': [mirrors],

@@ -6,6 +6,7 @@ import { tooLarge } from '../../util/text.ts';
 import { type ImportFlags, importFlagsOf } from '../import-options.ts';
 import type { Session } from '../session.ts';
 import { usageError } from '../usage.ts';
+import { outputsIn } from './terraform.ts';
 
 const STDIN = '<stdin>';
 
@@ -36,7 +37,9 @@ export async function readSpec(
   const { tfjson, include, ...rest } = importFlagsOf(flags);
   if (file === '-' && tfjson === '-')
     throw usageError('Only one file can be standard input.', 'Give the other a path.');
-  const terraform = own.terraform ?? (tfjson === undefined ? undefined : await givenAs(session, tfjson));
+  const terraform =
+    own.terraform ??
+    (tfjson === undefined ? undefined : ((await outputsIn(session, tfjson)) ?? (await givenAs(session, tfjson))));
   const { env } = session.terminal;
   return loadSpec(await givenAs(session, file), { env, ...rest, extras: include, ...own, terraform });
 }

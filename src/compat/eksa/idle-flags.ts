@@ -1,8 +1,4 @@
-import { type Command, Option } from 'commander';
-import type { Finding } from '../../model/finding.ts';
-
-/** A flag of `eksctl anywhere` that has no meaning here, why, and what to do instead. */
-type Idle = readonly [flags: string, why: string, fix?: string];
+import { type Idle, ignoredBy } from '../idle-flags.ts';
 
 const BY_NAME = 'Slipway finds the cluster by its name, in its own state';
 const DEADLINES = ['each step has a deadline of its own', 'Use --timeout to limit the whole command.'] as const;
@@ -52,34 +48,4 @@ export const BMC_RPC: readonly Idle[] = [
   'prefix-sig-disabled',
 ].map((name) => [`--tinkerbell-bmc-${name}`, "Slipway has no RPC client for BMCs, and uses the CSV's logins"]);
 
-export const ignored = (flag: string, why: string, fix: string = 'Leave it out.'): Finding => ({
-  code: 'FLAG_IGNORED',
-  severity: 'warning',
-  subject: { kind: 'Command', name: 'slipway eksa' },
-  message: `${flag} has no effect: ${why}.`,
-  fix,
-});
-
-/** Accepts such flags, and keeps a note for each one that is given. */
-export class IdleFlags {
-  readonly #notes = new Map<string, Finding>();
-
-  get notes(): Finding[] {
-    return [...this.#notes.values()];
-  }
-
-  accept(command: Command, all: readonly Idle[]): Command {
-    for (const idle of all) {
-      const [flags, why, fix] = idle;
-      const option = new Option(flags, why).helpGroup('Accepted, with no effect:').hideHelp(BMC_RPC.includes(idle));
-      const long = option.long ?? flags;
-      const note = (): unknown => this.#notes.set(long, ignored(long, why, fix));
-      command.addOption(option).on(`option:${option.name()}`, note);
-      if (option.required) continue;
-      // Go's flags take a switch with a value too, which commander matches only as a flag of that whole name.
-      for (const value of ['true', 'false']) command.addOption(new Option(`${long}=${value}`).hideHelp());
-      command.on(`option:${option.name()}=true`, note);
-    }
-    return command;
-  }
-}
+export const ignored: ReturnType<typeof ignoredBy> = ignoredBy('eksa');

@@ -3,6 +3,7 @@ import { add, timeout, withExamples } from '../../cli/definitions.ts';
 import { addOptions, liftOptions } from '../../cli/import-options.ts';
 import type { Session } from '../../cli/session.ts';
 import { ownVersion } from '../../cli/version.ts';
+import { IdleFlags } from '../idle-flags.ts';
 import type { DefineTool } from '../index.ts';
 import * as idle from './idle-flags.ts';
 
@@ -34,7 +35,7 @@ function verb(parent: Command, word: string, summary: string, example: string): 
   return add(parent, word, summary, `slipway eksa ${example}`);
 }
 
-function addChanges(root: Command, run: Run, flags: idle.IdleFlags): void {
+function addChanges(root: Command, run: Run, flags: IdleFlags): void {
   const changing = [...idle.MANAGEMENT, ...idle.CHANGE, ...idle.BMC_RPC];
   const creating = 'create cluster -f cluster.yaml';
   const create = verb(
@@ -82,7 +83,7 @@ function addChanges(root: Command, run: Run, flags: idle.IdleFlags): void {
     .action((name, options) => run((all, session) => all.remove(session, name, options)));
 }
 
-function addOthers(root: Command, run: Run, flags: idle.IdleFlags): void {
+function addOthers(root: Command, run: Run, flags: IdleFlags): void {
   const sampling = 'generate clusterconfig dev --provider docker > dev.yaml';
   const generate = verb(root, 'generate', 'Make a spec or a support bundle', sampling);
   verb(generate, 'clusterconfig', 'Print an EKS Anywhere spec to start from', sampling)
@@ -110,7 +111,7 @@ function addOthers(root: Command, run: Run, flags: idle.IdleFlags): void {
 }
 
 export const defineEksa: DefineTool = (program, dispatch) => {
-  const flags = new idle.IdleFlags();
+  const flags = new IdleFlags('eksa', idle.BMC_RPC);
   flags
     .accept(withExamples(program, ['slipway eksa create cluster -f cluster.yaml']), [idle.VERBOSITY])
     .addOption(new Option('-o, --output <FORMAT>', 'the form of results and errors').choices(['text', 'json']))
