@@ -103,7 +103,7 @@ export class Claim {
       // Silence loses nothing by itself: nobody else can take a lease there either, and each disruptive step asks again.
       await this.hold(signal).catch((error: unknown) => {
         const refused = error instanceof SlipwayError && /^(CLUSTER_LOCKED|STATE_STALE)$/.test(error.code);
-        if (refused && !signal.aborted) this.#claimant.lose(error);
+        if (refused && !signal.aborted) this.#lose(error);
       });
       if (!signal.aborted) this.#renewal = this.#renewLater();
     };
@@ -150,7 +150,7 @@ export class Claim {
     const stale = this.#staleness(answers);
     if (stale || (answers.length > 0 && !answers.some(({ granted }) => granted))) {
       const error = overtakenError(this.#name, this.#refusal(answers, stale));
-      this.#claimant.lose(error);
+      this.#lose(error);
       throw error;
     }
     if (answers.length > 0) this.#confirmedAt = started;
@@ -193,8 +193,13 @@ export class Claim {
     return lease ? heldError(this.#name, lease) : (stale ?? silence(this.#name));
   }
 
+  #lose(reason: SlipwayError): void {
+    this.#ending.abort(reason);
+    this.#claimant.lose(reason);
+  }
+
   #inTurn(work: () => Promise<void>): Promise<void> {
-    const result = this.#queue.then(work);
+    const result = this.#queue.then(() => this.#ending.signal.throwIfAborted()).then(work);
     this.#queue = result.catch(() => undefined);
     return result;
   }
