@@ -172,6 +172,7 @@ test.each<[Name, string | RegExp, string, RegExp]>([
   ['docker', '    count: 1', '    endpoint: {host: 192.0.2.1}\n$&', /not supported on Docker/],
   ['docker', 'maxPods', 'maxPod', /maxPod .* unknown field/],
   ['docker', 'maxPods', 'providerID', /providerID .* cannot be set/],
+  ['docker', '42', 'many', /maxPods .* must be a whole number/],
   ['docker', 'tier:', '-tier:', /not a valid label/],
   ['docker', '192.168.0.0/16', '192.168.0.0/24', /1 to 16 bits longer/],
   ['docker', '10.96.0.0/12', '10.96.0.0/12, fd00::/108', /only one is supported/],

@@ -1,4 +1,5 @@
 import { isLabelKey, labelValue } from '../../spec/schema/fields.ts';
+import { minorOf } from '../../spec/versions.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { nameThatFits } from '../lift.ts';
@@ -88,6 +89,9 @@ function checkWorkers({ spec, provider, managedBy }: Reading, workers: readonly 
     list.refuse('cannot be empty: only bare metal may have no worker node groups', 'Add a group.');
   else if (taints.filled)
     taints.refuse('cannot be set when there is no worker node', 'Remove them, or add a worker group.');
+  else if (minorOf(spec.get('kubernetesVersion').peek() ?? '') <= 21) {
+    list.refuse('cannot be empty for Kubernetes 1.21 and earlier', 'Add a group, or use a later version.');
+  }
 }
 
 function labelsOf(labels: Field): Draft {

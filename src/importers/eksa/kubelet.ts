@@ -29,6 +29,17 @@ const FIELDS = `
   .trim()
   .split(/\s+/);
 
+const INTEGER =
+  /^(port|max(Pods|OpenFiles|ParallelImagePulls)|pod(PidsLimit|sPerCore)|oomScoreAdj|evictionMaxPodGracePeriod)$|(Port|QPS|Burst|Percent|Bit|Seconds|Max(Files|Workers|Images))$/;
+const BOOLEAN =
+  /^(enable|fail|make|merge|protect|rotate|serialize|single)[A-Z]|^(cgroupsPerQOS|cpuCFSQuota|kernelMemcgNotification|localStorageCapacityIsolation|registerNode|runOnce|seccompDefault|serverTLSBootstrap)$/;
+
+/** A number in quotes would otherwise show only when a kubelet fails to start. */
+function typed(name: string, field: Field): Draft {
+  if (INTEGER.test(name)) return field.as(field.integer());
+  return BOOLEAN.test(name) ? field.as(field.boolean()) : field;
+}
+
 const fieldNamed = (key: string): string | undefined => FIELDS.find((each) => each.toLowerCase() === key.toLowerCase());
 
 export type KubeletConfig = Record<string, Draft>;
@@ -39,7 +50,7 @@ export function kubeletConfig(given: Field): KubeletConfig {
     const name = fieldNamed(key);
     if (key === 'kind' || key === 'apiVersion') field.settle();
     else if (name === 'providerID') field.refuse('cannot be set, since each machine has its own', 'Remove it.');
-    else if (name) config[name] = field;
+    else if (name) config[name] = typed(name, field);
     else {
       const fix = `${didYouMean(key, FIELDS)}Use the fields of KubeletConfiguration.`;
       field.refuse('is an unknown field', fix, 'SOURCE_UNKNOWN_FIELD');
@@ -53,6 +64,6 @@ export const bottlerocketKubeletConfig = (given: Field): KubeletConfig =>
   Object.fromEntries(
     given.entries().flatMap(([key, field]) => {
       const name = fieldNamed(key.replace(/^(clusterDNS)IPs$/i, '$1'));
-      return name ? [[name, field]] : [];
+      return name ? [[name, typed(name, field)]] : [];
     }),
   );

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { SlipwayError } from '../../model/error.ts';
 import { readHardware } from './read.ts';
 
 const HEADER = 'hostname,bmc_ip,bmc_username,bmc_password,mac,ip_address,netmask,gateway,nameservers,labels,disk';
@@ -44,6 +45,7 @@ test.each<[string, string | Uint8Array]>([
   ['spaces around the cells', CLEAN.replaceAll(',', ' , ')],
   ['empty last columns', CLEAN.replaceAll('\n', ',,\n')],
   ['a comment and a closing remark', `${CLEAN}# ${row(3)}\nTotal: 2 machines,,,\n`],
+  ['the fence of a Markdown page', `\`\`\`csv\n${CLEAN}\`\`\`\n`],
   ['MAC addresses with dashes', CLEAN.replaceAll(':', '-')],
 ])('reads a file with %s like a clean one', (_what, input) => {
   expect(machinesOf(input)).toEqual(machinesOf(CLEAN));
@@ -110,7 +112,7 @@ test('no damage to a file brings a password into a message', () => {
       try {
         output = JSON.stringify(read(text).findings);
       } catch (error) {
-        expect(error).toHaveProperty('badInput', true);
+        if (!(error instanceof SlipwayError)) throw error;
         output = String(error);
       }
       expect(output).not.toContain(PASSWORD);

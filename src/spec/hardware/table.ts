@@ -77,7 +77,9 @@ function parseRows(lines: string[], start: number, delimiter: string, file: stri
   let line = start + 1;
   // A password may begin with "#". Comments are blanked and not removed, so that the lines keep their numbers.
   const hasComments = !/password/i.test(lines[start]?.split(delimiter)[0] ?? '');
-  const text = lines.slice(start).map((each, index) => (hasComments && index > 0 && /^\s*#/.test(each) ? '' : each));
+  const text = lines
+    .slice(start)
+    .map((each, index) => (hasComments && index > 0 && /^\s*(#|```$)/.test(each) ? '' : each));
   const take = (cells: string[]): null => {
     rows.push({ line, cells });
     line += cells.join('').split('\n').length;
