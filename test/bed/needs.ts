@@ -30,6 +30,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'local/docker': [docker],
   'local/upstream': [mirrors],
   'recover/adopt': [hosts, previous],
+  'recover/adopt-servers': [hosts, previous],
   'recover/keys': [hosts],
   'recover/restore-hosts': [hosts],
   'recover/restore-older': [previous],

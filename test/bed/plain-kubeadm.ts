@@ -179,3 +179,50 @@ export const awaitPods = (bed: HostBed, plane: string): Promise<string> =>
     done
     echo "$pods" >&2; exit 1`,
   );
+
+/** One member of etcd on a machine of its own, as kubeadm's guide sets it up. Returns the `etcd` of a cluster on it. */
+export async function kubeadmEtcd(bed: HostBed, name: string, plane: string): Promise<object> {
+  const { address } = bed.host(name);
+  const kubelet = {
+    apiVersion: 'kubelet.config.k8s.io/v1beta1',
+    kind: 'KubeletConfiguration',
+    authentication: { anonymous: { enabled: false }, webhook: { enabled: false } },
+    authorization: { mode: 'AlwaysAllow' },
+    address: '127.0.0.1',
+    staticPodPath: '/etc/kubernetes/manifests',
+    ...hostKubeletSettings(await factsOf(bed, name), PLAIN.version),
+  };
+  const local = { imageTag: (await cachedRelease(PLAIN.version)).etcdTag };
+  const documents = [
+    { apiVersion: KUBEADM, kind: 'InitConfiguration', localAPIEndpoint: { advertiseAddress: address } },
+    {
+      apiVersion: KUBEADM,
+      kind: 'ClusterConfiguration',
+      kubernetesVersion: `v${PLAIN.version}`,
+      imageRepository: PLAIN.repository,
+      etcd: { local },
+    },
+  ];
+  const folder = '/etc/systemd/system/kubelet.service.d';
+  await write(bed, name, [
+    { path: '/etc/kubeadm.yaml', content: documents.map((document) => stringify(document)).join('---\n') },
+    { path: `${folder}/kubelet.conf`, content: stringify(kubelet) },
+    {
+      path: `${folder}/20-etcd-service-manager.conf`,
+      content: `[Service]\nExecStart=\nExecStart=/usr/bin/kubelet --config=${folder}/kubelet.conf\n`,
+    },
+  ]);
+  const login = await bed.on(
+    name,
+    `for phase in 'certs etcd-'{ca,server,peer,healthcheck-client} 'certs apiserver-etcd-client' 'etcd local'; do
+      kubeadm init phase $phase --config /etc/kubeadm.yaml >&2
+    done
+    systemctl daemon-reload; systemctl restart kubelet
+    tar -C /etc/kubernetes -c pki/etcd/ca.crt pki/apiserver-etcd-client.{crt,key} | base64 -w0`,
+  );
+  await bed.on(plane, `mkdir -p /etc/kubernetes; echo ${login} | base64 -d | tar -C /etc/kubernetes -x`);
+  const [caFile, certFile, keyFile] = ['etcd/ca.crt', 'apiserver-etcd-client.crt', 'apiserver-etcd-client.key'].map(
+    (file) => `/etc/kubernetes/pki/${file}`,
+  );
+  return { external: { endpoints: [`https://${address}:2379`], caFile, certFile, keyFile } };
+}

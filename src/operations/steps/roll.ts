@@ -73,10 +73,12 @@ class Rolling {
 
   async #unpinEarlierImages(): Promise<void> {
     const { releaseSource, version, cluster } = this.#session.record;
+    // An adopted machine's containerd goes on using the sandbox image that its own configuration names.
+    const { adopted } = (await this.#session.facts(this.#machine, this.#task.signal)).stamps;
     const referencesOf = (of: string): string[] =>
-      Object.entries(describeRelease(releaseSource, of).references).map(([name, reference]) =>
-        referenceUnder(cluster.spec.release.imageRepository, name, reference),
-      );
+      Object.entries(describeRelease(releaseSource, of).references)
+        .filter(([name]) => !(adopted && name === 'pause'))
+        .map(([name, reference]) => referenceUnder(cluster.spec.release.imageRepository, name, reference));
     const earlier = referencesOf(this.#from).filter((reference) => !referencesOf(version).includes(reference));
     if (earlier.length === 0) return;
     const script = { purpose: 'unpin its earlier images', text: unpinImages(earlier) };

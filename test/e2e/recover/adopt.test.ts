@@ -19,7 +19,7 @@ import {
 import { groupOn, providerOf } from '../../bed/ssh-cluster.ts';
 
 const PROCESSES = `for id in $(ps -C containerd,kubelet,etcd,kube-apiserver,kube-scheduler,kube-proxy,coredns -o pid=); do cut -d' ' -f1,2,22 /proc/$id/stat; done
-ctr -n k8s.io containers list --quiet`;
+ctr -n k8s.io tasks list | grep RUNNING | tr -s ' ' | sort`;
 
 describe('a cluster made by plain kubeadm', () => {
   const cluster = new ChangingCluster('adopted');
@@ -55,7 +55,11 @@ describe('a cluster made by plain kubeadm', () => {
 
   test('is refused while another manager is active, and nothing is written', async () => {
     const deployment = '-n kube-system deployment machine-controller';
-    await kubectl(`create ${deployment} --image ${PLAIN.repository}/pause:3.10`);
+    // It has more replicas than zero, and no pod that could disturb the later count of containers.
+    await kubectl(`create ${deployment} --image ${PLAIN.repository}/pause:3.10 --replicas 0`);
+    await kubectl(
+      `patch ${deployment} -p '{"spec":{"replicas":1,"template":{"spec":{"nodeSelector":{"no":"where"}}}}}'`,
+    );
     expect((await cluster.expectFailure('OTHER_MANAGER', ...adoption('--yes'))).message).toContain(
       'machine-controller',
     );
@@ -82,7 +86,7 @@ describe('a cluster made by plain kubeadm', () => {
   test('is adopted after a kill, with no container restarted, and its plan is empty', async () => {
     const before = await onBoth(PROCESSES);
     const killed = cli.start(...adoption());
-    await killed.saw(/labelling its Node|proof's image/);
+    await killed.saw(/marking the machine/);
     killed.child.kill('SIGKILL');
     await killed.done;
     const id = (await bed.on('cp', 'cat /etc/slipway/stamps/cluster')).trim();
@@ -97,10 +101,10 @@ describe('a cluster made by plain kubeadm', () => {
     });
     expect(spec().endpoint).toBeUndefined();
     await cluster.expectSettled();
-    expect((await cli.ok('plan', name, '-o', 'json')).json).toEqual({ findings: [], changes: [] });
+    expect.soft((await cli.ok('plan', name, '-o', 'json')).json).toEqual({ findings: [], changes: [] });
     expect(await onBoth(PROCESSES)).toEqual(before);
     expect((await cluster.verify()).problems).toEqual({});
-    expect((await cli.run('status', name, '-o', 'json')).json).toMatchObject({ healthy: true });
+    expect.soft((await cli.run('status', name, '-o', 'json')).json).toMatchObject({ healthy: true });
   });
 
   test('is scaled, and its old machines are left alone', async () => {
@@ -140,7 +144,7 @@ describe('a cluster made by plain kubeadm', () => {
     );
     await cluster.expectVersion('1.34.3');
     await cluster.expectData();
-    expect(await own()).toEqual(before);
+    expect.soft(await own()).toEqual(before);
     expect(await bed.on('one', 'tr "\\0" " " </proc/$(pgrep -x kubelet)/cmdline')).toMatch(
       /^\/usr\/local\/bin\/kubelet .*--event-qps=7/,
     );
