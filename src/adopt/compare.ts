@@ -117,7 +117,7 @@ export function compareWithFile(file: Cluster, observed: Cluster, locate: Loaded
     const isSilent = isDeepStrictEqual(stated, valueAt(defaults, path));
     // Flags would override the field that the file has for them.
     const overrides =
-      (file.spec.kubernetes.oidc && /^oidc-/.test(path[3] ?? '')) ||
+      (file.spec.kubernetes.oidc && path[3]?.startsWith('oidc-')) ||
       (path[3] === 'feature-gates' && Object.keys(file.spec.kubernetes.featureGates).length > 0);
     if (LEFT_ALONE.includes(path) || (isSilent && !overrides)) inherited.push({ path: [...path], stated, value });
     else report(FIXED.includes(path) ? 'error' : 'warning', path, stated, value, FIXED.includes(path) ? WRONG : LATER);
