@@ -62,10 +62,9 @@ export async function age(cluster: TestCluster, shell: Shell, files: string, unt
   await shell((await Promise.all(writes)).join('\n'));
 }
 
-export async function ageAdministrator(cluster: TestCluster, until: number): Promise<void> {
+export function storeCertificate(cluster: TestCluster, pair: 'ca' | 'admin', certificate: string): void {
   const stored = cluster.state;
-  const { admin, ca } = stored.state.pki;
-  admin.certificate = await redated(ca, admin.certificate, until);
+  stored.state.pki[pair].certificate = certificate;
   writeFileSync(join(cluster.stateDirectory, 'state.json'), JSON.stringify(stored));
 }
 

@@ -104,8 +104,8 @@ export async function credentials(session: Session, name: string | undefined, op
     (context) => rotateCredentials(context, name),
     (result) =>
       result.changes.length > 0
-        ? [`${result.name} has the new credentials.`, 'The old ones can now be revoked where they were issued.']
-        : [`${result.name} holds no credential that differs from what its spec refers to.`],
+        ? [`The machines of ${result.name} have the new credentials.`, 'Revoke the old ones where they were issued.']
+        : [`No machine of ${result.name} holds a credential that differs from what the spec refers to.`],
   );
 }
 

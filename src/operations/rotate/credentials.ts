@@ -10,7 +10,7 @@ import { type Finding, isError, machineSubject } from '../../model/finding.ts';
 import { CONTAINERD_CONFIG, containerdFiles, PROXY_SETTINGS } from '../../node/containerd.ts';
 import { noProxyList, proxyEnvironment } from '../../node/proxy.ts';
 import type { NodeSettings } from '../../node/settings.ts';
-import type { MachineRecord } from '../../state/record.ts';
+import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
 import { mapLimit } from '../../util/concurrency.ts';
 import type { Context } from '../context.ts';
 import { changing } from '../lookup.ts';
@@ -106,6 +106,21 @@ function pendingFindings({ record, name }: Session, seen: Observation, resumes: 
   });
 }
 
+/** The record holds add-ons as they were rendered, and only the cluster's file can render them again. */
+const addonWarnings = ({ cluster }: ClusterRecord): Finding[] =>
+  cluster.spec.addons
+    .filter(
+      ({ enabled, secretValues, template }) =>
+        enabled && (secretValues ?? template?.secretParams ?? template?.secretConfig ?? template?.credentialsFile),
+    )
+    .map(({ name }) => ({
+      code: 'CREDENTIALS_NOT_ROTATED',
+      severity: 'warning',
+      subject: { kind: 'Addon', name },
+      message: `The add-on ${name} holds credentials too, which this command leaves as they are.`,
+      fix: 'Run `slipway apply -f FILE` with the new values before you revoke the old ones.',
+    }));
+
 async function plan(session: Session, task: Task): Promise<{ steps: Step[]; warnings: Finding[] }> {
   const { record, context } = session;
   const references = credentialsFor(
@@ -151,7 +166,10 @@ async function plan(session: Session, task: Task): Promise<{ steps: Step[]; warn
   );
   const whole = await withSchedule(session, seen.facts, inStages(stages), task.signal);
   refuseOnErrors(whole.findings);
-  return { steps: [...whole.steps], warnings: [...findings, ...whole.findings].filter((finding) => !isError(finding)) };
+  return {
+    steps: [...whole.steps],
+    warnings: [...findings, ...whole.findings, ...addonWarnings(record)].filter((finding) => !isError(finding)),
+  };
 }
 
 /** Reads the spec's references anew, tries the values, and brings them to every machine that holds an older copy. */

@@ -3,12 +3,13 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import {
   age,
-  ageAdministrator,
   checkCertificates,
   COLD_START,
   DAY,
   EVERY_FILE,
   expectFreshCertificates,
+  redated,
+  storeCertificate,
 } from '../../bed/aging.ts';
 import { ChangingCluster } from '../../bed/changing.ts';
 import { measured } from '../../bed/cluster.ts';
@@ -107,7 +108,8 @@ describe('three control planes and a worker', () => {
     // One kubelet can still start, so its servers crash in a loop; elsewhere nothing runs at all.
     await age(cluster, shell('cp-1'), EVERY_FILE.replace('*-current', 'kubelet-server-current'), until);
     for (const machine of ['cp-2', 'cp-3', 'general-1']) await age(cluster, shell(machine), EVERY_FILE, until);
-    await ageAdministrator(cluster, until);
+    const { ca, admin } = cluster.state.state.pki;
+    storeCertificate(cluster, 'admin', await redated(ca, admin.certificate, until));
     await Promise.all([...planes, 'general-1'].map((machine) => cluster.inside(machine, COLD_START)));
     expect((await cluster.tryKubectl(['get', 'nodes', '--request-timeout=1s'])).code).not.toBe(0);
 

@@ -2,17 +2,25 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { age, COLD_START, DAY, EVERY_FILE, expectFreshCertificates } from '../../bed/aging.ts';
+import {
+  age,
+  COLD_START,
+  DAY,
+  EVERY_FILE,
+  expectFreshCertificates,
+  redated,
+  storeCertificate,
+} from '../../bed/aging.ts';
 import { ChangingCluster } from '../../bed/changing.ts';
 import { measured } from '../../bed/cluster.ts';
 import { type HostBed, startHosts } from '../../bed/hosts.ts';
 import type { Registry } from '../../bed/hosts/services.ts';
 import { groupOn, providerOf } from '../../bed/ssh-cluster.ts';
 
-describe('a control plane and its external etcd, on hosts with sshd', () => {
+describe('a control plane, its external etcd and a worker, on hosts with sshd', () => {
   const cluster = new ChangingCluster('keys');
   const { cli } = cluster;
-  const hosts = ['plane', 'store'];
+  const hosts = ['plane', 'store', 'worker'];
   const run = (...words: string[]) => [
     ...words.slice(0, 2),
     cluster.name,
@@ -62,9 +70,10 @@ describe('a control plane and its external etcd, on hosts with sshd', () => {
       provider: providerOf(bed),
       controlPlane: { ...groupOn(bed, 'plane'), files: [{ path: '/etc/token', secret: { env: 'TOKEN' } }] },
       etcd: groupOn(bed, 'store'),
+      workers: [{ name: 'general', ...groupOn(bed, 'worker') }],
       registry: { mirrors: [{ registry: 'registry.example', url: registry.url, caFile: registry.caFile, ...login }] },
     };
-    await cluster.change('creation of 1 + etcd on hosts', spec);
+    await cluster.change('creation of 1 + etcd + 1 on hosts', spec);
     await cluster.seed();
   });
   afterAll(() => bed?.stop().then(() => cluster.forget()));
@@ -78,7 +87,7 @@ describe('a control plane and its external etcd, on hosts with sshd', () => {
 
     cli.env['MIRROR_USER'] = username;
     const { stdout, stderr, json, seconds } = await cli.ok(...run('rotate', 'credentials'), '-o', 'json');
-    measured('rotating credentials on 2 hosts', seconds);
+    measured('rotating credentials on 3 hosts', seconds);
     expect([cluster.touched(json.changes), json.proof.ok]).toEqual([hosts, true]);
     expect(stdout + stderr + JSON.stringify(cluster.state)).not.toMatch(new RegExp(`${password}|second token`));
     expect(await bed.on('plane', 'cat /etc/token')).toBe('second token');
@@ -86,12 +95,28 @@ describe('a control plane and its external etcd, on hosts with sshd', () => {
     await cluster.expectSettled();
   });
 
-  test('expired certificates are renewed on both', async () => {
+  test('an expired authority is named, and nothing is changed', async () => {
+    const { ca } = cluster.state.state.pki;
+    const served = () => bed.on('plane', 'cat /etc/kubernetes/pki/apiserver.crt');
+    const before = await served();
+    storeCertificate(cluster, 'ca', await redated(ca, ca.certificate, Date.now() - DAY));
+    const { message } = await cluster.expectFailure('AUTHORITY_EXPIRED', ...run('certs', 'renew'));
+    expect([message, await served()]).toEqual([expect.stringContaining('authority ca expired on'), before]);
+    storeCertificate(cluster, 'ca', ca.certificate);
+  });
+
+  test('expired certificates are renewed, first without the worker that does not answer', async () => {
     for (const host of hosts) await age(cluster, (script) => bed.on(host, script), EVERY_FILE, Date.now() - DAY);
     await Promise.all(hosts.map((host) => bed.on(host, COLD_START)));
     await cluster.expectRefusal('CERTIFICATE_EXPIRED');
+    await bed.on('worker', 'systemctl stop ssh');
+    expect((await cluster.expectFailure('RENEWAL_INCOMPLETE', ...run('certs', 'renew'))).message).toContain(
+      'not on worker',
+    );
+    await cluster.expectData();
+    await bed.on('worker', 'systemctl start ssh');
     const { proof, durationMs } = await succeed('certs', 'renew');
-    measured('renewing 1 + etcd after expiry', durationMs / 1000);
+    measured('renewing 1 + etcd + 1', durationMs / 1000);
     expect(proof.ok).toBe(true);
     await expectFreshCertificates(cluster);
     await cluster.expectData();
@@ -120,7 +145,11 @@ describe('a control plane and its external etcd, on hosts with sshd', () => {
     expect([keyFile, storedKey(), field]).toEqual([join(cli.directory, 'second'), keyFile, 'provider.ssh.keyFile']);
     const line = `ecdsa-sha2-nistp256 ${publicHalf(keyFile)} slipway-${cluster.name}\n`;
     const colleague = `ecdsa-sha2-nistp256 ${publicHalf(join(cli.directory, 'colleague'))} colleague\n`;
-    expect(await authorized()).toEqual([line, `${colleague}from="${bed.testerAddress}",no-X11-forwarding ${line}`]);
+    expect(await authorized()).toEqual([
+      line,
+      `${colleague}from="${bed.testerAddress}",no-X11-forwarding ${line}`,
+      line,
+    ]);
     expect(await bed.on('plane', `stat -c '%U %a' ${keysFile('plane')}`)).toBe(`${bed.user} 600\n`);
     await cluster.expectRefusal('SSH_KEY_REFUSED');
     expect((await cli.ok('plan', cluster.name, '-o', 'json')).json.changes).toEqual([]);
