@@ -11,7 +11,7 @@ import { groupOf } from './group.ts';
 import { repairOf } from './health.ts';
 import { kubernetesOf } from './kubernetes.ts';
 import { type Layout, layoutOf } from './layout.ts';
-import { apiGroupOf, nameOf, Objects } from './objects.ts';
+import { apiGroupOf, loseUnread, nameOf, Objects } from './objects.ts';
 import { providerFor } from './providers/index.ts';
 import type { Context, Infrastructure } from './providers/provider.ts';
 import { checkCluster, checkLayout } from './rules.ts';
@@ -135,12 +135,9 @@ export const importCapi: Importer = (input) => {
   const layout = topology?.layout() ?? layoutOf(cluster, objects);
   checkLayout(layout);
   const draft = draftOf(cluster, layout, objects, input);
-  objects.loseUnused(nameOf(cluster));
-  if (topology) {
-    // Finishing settles the fields that the draft copies.
-    finish(draft);
-    for (const field of topology.patcher.results.flatMap((result) => result.unsettled()))
-      field.lose('minor', 'Slipway has no such setting');
-  }
+  // Finishing settles the fields that the draft copies.
+  finish(draft);
+  objects.loseTheRest(nameOf(cluster));
+  topology?.patcher.results.forEach(loseUnread);
   return draft;
 };

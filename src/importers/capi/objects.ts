@@ -26,6 +26,15 @@ export function settleRecords(object: Field): void {
   object.at('metadata.annotations').get('kubectl.kubernetes.io/last-applied-configuration').settle();
 }
 
+/** Names the fields that nothing has read. A wrapper such as `spec` says too little, so its fields are named instead. */
+export function loseUnread(object: Field): void {
+  for (const field of object.unsettled()) {
+    const isWrapper = /^(spec|template|backend)$/.test(String(field.path.at(-1))) && field.keys.length > 0;
+    if (isWrapper) for (const [, child] of field.entries()) loseUnread(child);
+    else field.lose('minor', 'Slipway has no such setting');
+  }
+}
+
 /** The objects of the user's files, and which of them belong to the cluster. */
 export class Objects {
   readonly #input: Input;
@@ -90,8 +99,9 @@ export class Objects {
     );
   }
 
-  /** Names each object that nothing has led to. */
-  loseUnused(cluster: string): void {
+  /** Names each field that nothing has read, and each object that nothing has led to. */
+  loseTheRest(cluster: string): void {
+    this.#used.forEach(loseUnread);
     for (const object of this.#all.filter((each) => !this.#used.has(each))) {
       const isAuthority = ['ca', 'etcd', 'proxy', 'sa'].some((end) => nameOf(object) === `${cluster}-${end}`);
       if (kindOf(object) === 'Secret' && isAuthority)
