@@ -1,6 +1,11 @@
+import { spawnSync } from 'node:child_process';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
-import { holdsKey, withoutKey, withSuccessor } from './authorized-keys.ts';
+import { expect, onTestFinished, test } from 'vitest';
+import type { Host } from '../host.ts';
+import { editKeysFiles, holdsKey, withoutKey, withSuccessor } from './authorized-keys.ts';
 import { formatPublicKey, keyOfBlob } from './known-hosts.ts';
 
 const keyOf = (byte: number) =>
@@ -43,4 +48,33 @@ test('all other lines stay as they are, and each step can be repeated', () => {
     expect(withoutKey(added, old)).toBe([...above, ...below, `${NEXT} new\n`].join(''));
   });
   fc.assert(property, { seed: 6 });
+});
+
+test("the files that sshd names are edited in place, unless another's edit comes between", async () => {
+  const home = mkdtempSync(join(tmpdir(), 'slipway keys-'));
+  onTestFinished(() => rmSync(home, { recursive: true }));
+  const files = [join(home, '.ssh', 'keys'), join(home, 'ops-1000%')];
+  mkdirSync(join(home, '.ssh'));
+  for (const file of files) writeFileSync(file, Buffer.from(`${OLD} Zo\xeb\n`, 'latin1'), { mode: 0o640 });
+  const programs = `getent() { echo 'ops:x:1000:1000::${home}:/bin/sh'; }
+sshd() { echo 'authorizedkeysfile .ssh/keys absent %h/%u-%U%%'; }\n`;
+  const exec: Host['exec'] = async (_, { input }) => {
+    const { status, stdout, stderr } = spawnSync('sh', ['-s'], {
+      input: programs + String(input).replace('/run/slipway', `'${home}'/slipway`),
+      encoding: 'utf8',
+    });
+    return { exitCode: status ?? 1, stdout, stderr };
+  };
+  const edit = (change: (text: string) => string) =>
+    editKeysFiles({ name: 'a', exec } as Host, 'ops', change, new AbortController().signal);
+
+  await edit((text) => withSuccessor(text, old, next, 'new'));
+  for (const file of files)
+    expect([readFileSync(file, 'latin1'), statSync(file).mode & 0o777]).toEqual([
+      `${OLD} Zo\xeb\n${NEXT} new\n`,
+      0o640,
+    ]);
+  const overtaken = edit((text) => (writeFileSync(files[0]!, 'theirs'), withoutKey(text, old)));
+  await expect(overtaken).rejects.toMatchObject({ code: 'SSH_KEYS_CHANGED', transient: true });
+  expect([readFileSync(files[0]!, 'utf8'), readdirSync(join(home, '.ssh'))]).toEqual(['theirs', ['keys']]);
 });
