@@ -13,6 +13,7 @@ const mirrors = async () => (await import('./mirrors.ts')).prepareMirrors(CACHE)
 const docker = async () => (await import('./docker.ts')).prepareDocker();
 const hosts = async () => (await import('./hosts.ts')).prepareHostImage();
 const s3 = async () => (await import('./s3.ts')).prepareS3();
+const age = async () => (await import('./age.ts')).cachedAge();
 const vm = async () => {
   execFileSync('sh', ['scripts/install.sh', 'vm'], { stdio: 'inherit' });
   await (await import('./vm.ts')).prepareVm();
@@ -34,6 +35,8 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'recover/keys': [hosts],
   'recover/restore-hosts': [hosts],
   'recover/restore-older': [previous],
+  'recover/race': [age],
+  'recover/timer': [age],
   'ssh/system': [vm],
 };
 
