@@ -39,11 +39,11 @@ etcd() {
 # Sets `last`. The read needs a quorum, so a member that is cut off is never the source of a backup.
 read_last() {
   for server in $(flag etcd-servers | tr , ' '); do
-    answer=$(etcd kv/range "{\"key\":\"$LAST_KEY\"}") || continue
+    answer=$(etcd kv/range "{\"key\":\"$LAST_KEY\"}" 2>silence) || continue
     last=$(printf %s "$answer" | field value | base64 -d | sed -n "s/^$DESTINATION \\([0-9]*\\)\$/\\1/p")
     return
   done
-  fail 'no member of etcd answers with a quorum'
+  fail "no member of etcd answers with a quorum: $(cat silence 2>/dev/null)"
 }
 
 # The turn ends with its lease, should this machine die.
@@ -95,7 +95,6 @@ back_up() {
   grep -xE "$NAME-[0-9]{8}T[0-9]{6}Z-$ID_PREFIX-scheduled\.tar\.gz(\.age)?" listing | grep -vxF "$file" |
     sort -r | tail -n "+$RETENTION" >old
   for file in $(cat old); do place_remove "$file"; done
-  rm -f $OWN/failure
 }
 
 finish() {
@@ -138,3 +137,4 @@ if ! is_current "$last"; then
   read_last
 fi
 if is_current "$last"; then note last "$last"; else back_up; fi
+rm -f $OWN/failure

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import * as fs from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { createPki } from '../../../src/kubeadm/pki.ts';
 import { Bucket } from '../../../src/s3/bucket.ts';
 import { BucketStore } from '../../../src/state/bucket.ts';
 import { generateKey } from '../../../src/util/age.ts';
@@ -110,7 +111,8 @@ test('a state moves into a bucket, is seen by a fresh runner, and moves back', a
   const runner = new Cli({ ...s3.env, SLIPWAY_STATE, SLIPWAY_STATE_KEY: fs.readFileSync(keyFile, 'utf8') });
   users.push(owner, runner);
   const folder = join(owner.home, 'clusters/sample');
-  const sample = fs.readFileSync('test/fixtures/formats/state-1.json', 'utf8');
+  const stored = JSON.parse(fs.readFileSync('test/fixtures/formats/state-1.json', 'utf8'));
+  const sample = JSON.stringify({ ...stored, state: { ...stored.state, pki: await createPki() } }, null, 2);
   const putSample = (text: string) => {
     fs.mkdirSync(folder, { recursive: true });
     fs.writeFileSync(join(folder, 'state.json'), text);
