@@ -25,7 +25,7 @@ function onlyCluster(objects: Objects, { ledger, file }: Input): Field | undefin
     ledger.refuse({
       code: 'SPEC_NOT_A_CLUSTER',
       message: `${file} holds objects of Cluster API, but no Cluster.`,
-      fix: 'Give the file that has the Cluster with -f, and this one with --include.',
+      fix: 'Give the file that has "kind: Cluster" with -f, and this one with --include.',
       location: { file, line: 1 },
     });
     return undefined;
