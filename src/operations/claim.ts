@@ -55,6 +55,8 @@ export class Claim {
   readonly #ending = new AbortController();
   /** Those that hold a lease of ours, or may. */
   readonly #asked = new Set<string>();
+  /** Those that gave no answer last time, and are not waited for as long while another does. */
+  #silent = new Set<string>();
   #queue: Promise<unknown> = Promise.resolve();
   #renewal: NodeJS.Timeout | undefined;
   #won = false;
@@ -160,11 +162,16 @@ export class Claim {
   async #askAll(request: LeaseRequest, outer: AbortSignal, mayBeSilent = false): Promise<LeaseAnswer[]> {
     const stopping = AbortSignal.any([outer, this.#ending.signal]);
     stopping.throwIfAborted();
-    const signal = within(stopping, this.#timing.answerMs);
     const hosts = this.#claimant.keepers().hosts.toSorted((a, b) => (a.name < b.name ? -1 : 1));
     for (const { name } of hosts) this.#asked.add(name);
-    const results = await Promise.allSettled(hosts.map((host) => requestLease(host, request, signal)));
+    const someAnswer = hosts.some(({ name }) => !this.#silent.has(name));
+    const patienceOf = ({ name }: Host): number =>
+      this.#timing.answerMs / (someAnswer && this.#silent.has(name) ? 5 : 1);
+    const results = await Promise.allSettled(
+      hosts.map((host) => requestLease(host, request, within(stopping, patienceOf(host)))),
+    );
     stopping.throwIfAborted();
+    this.#silent = new Set(hosts.filter((_, index) => results[index]?.status === 'rejected').map(({ name }) => name));
     const answers = results.flatMap((result) => (result.status === 'fulfilled' ? [result.value] : []));
     const [first] = results;
     if (answers.length === 0 && first?.status === 'rejected' && !mayBeSilent) throw silence(this.#name, first.reason);

@@ -26,6 +26,18 @@ const route = (text: string, entry: Partial<HostEntry> = {}, defaults: Surroundi
   );
 const chain = (hop?: Hop): string[] => (hop ? [...chain(hop.via), `${hop.user}@${hop.hostname}:${hop.port}`] : []);
 
+test('SLIPWAY_SSH_KEY_FILE stands in only for a key that is not on this computer', () => {
+  const env = { SLIPWAY_SSH_KEY_FILE: '~/runner.key' };
+  const around = { config: parseConfig('', 'config'), defaults: {}, home: '/home/me', localUser: 'me', env };
+  const keysFor = (keyFile?: string) =>
+    resolveRoute({ address: 'node', keyFile }, around).keyFiles.map(({ path }) => path);
+  expect([keysFor(join(home, 'absent')), keysFor(), keysFor(home)]).toEqual([
+    ['/home/me/runner.key'],
+    ['/home/me/runner.key'],
+    [home],
+  ]);
+});
+
 test('the entry comes first, then the provider, then the configuration', () => {
   const maybe = fc.option(fc.integer({ min: 1, max: 65_535 }), { nil: undefined });
   const login = (port?: number): object => (port ? { port, user: `u${port}`, keyFile: `/k${port}` } : {});

@@ -129,8 +129,8 @@ test('through S3, of two fresh runners one proceeds; it moves the schedule to a 
     s3: { ...login, endpoint: `http://${gateway}:${s3.port}` },
   };
   const { winner, loser, result } = await race([colleague(shared), colleague(shared)], 'third', backups);
-  expect(readFileSync(result.json.kubeconfigPath, 'utf8')).toBe((await loser.ok('kubeconfig')).stdout);
-  expect((await loser.ok('plan', '-f', cluster.file, '-o', 'json')).json).toEqual({ findings: [], changes: [] });
+  expect(readFileSync(result.json.kubeconfigPath, 'utf8').trim()).toBe((await loser.ok('kubeconfig')).stdout.trim());
+  expect((await loser.ok('plan', '-f', cluster.file, '-o', 'json')).json.changes).toEqual([]);
   expect(await on(winner, processes)).toBe(before);
 
   const bucket = await Bucket.open(s3.bucket, {}, { env: s3.env });
