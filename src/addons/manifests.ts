@@ -46,7 +46,8 @@ export async function readManifests(path: string, recursive: boolean = true): Pr
   const visit = async (folder: string): Promise<void> => {
     const entries = (await readdir(folder, { withFileTypes: true })).sort((a, b) => (a.name < b.name ? -1 : 1));
     const marker = entries.find(({ name }) => name === 'Chart.yaml' || KUSTOMIZATIONS.includes(name))?.name;
-    if (marker) {
+    // KubeOne's own add-ons, which people copy, keep the Kustomization that made them beside the result.
+    if (marker && (recursive || marker !== 'Kustomization')) {
       const fix = `Give that folder as a ${marker === 'Chart.yaml' ? '`chart`' : '`kustomize`'} add-on.`;
       throw fileError(
         'ADDON_SOURCE',

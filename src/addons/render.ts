@@ -31,7 +31,9 @@ export interface Renderer {
   readonly types: readonly string[];
   /** Left out for a cluster that Slipway did not build. */
   readonly spec?: ClusterSpec | undefined;
+  /** For templates: the cluster's name, and its CA's certificate once it has one. */
   readonly clusterName?: string | undefined;
+  readonly authority?: string | undefined;
   /** The last rendering, which stands if nothing that went into it has changed. */
   readonly previous?: RenderedAddon | undefined;
 }
@@ -79,10 +81,15 @@ async function manifestFiles(
 const surroundings = ({ directory, downloads }: Renderer): Surroundings => ({ directory, env: downloads.env });
 
 async function fromManifests(source: Addon, files: readonly SourceFile[], renderer: Renderer): Promise<Rendering> {
-  const { spec, clusterName: name = '', kubernetes: version } = renderer;
+  const { spec, clusterName: name = '', authority = '', kubernetes: version } = renderer;
   if (!source.template || !spec || files.length === 0) return fromFiles(source, files, renderer);
   const { expandTemplates } = await import('./templates.ts');
-  const expanded = await expandTemplates(files, source.template, { name, version, spec }, surroundings(renderer));
+  const expanded = await expandTemplates(
+    files,
+    source.template,
+    { name, version, authority, spec },
+    surroundings(renderer),
+  );
   return fromFiles(source, files, renderer, { expanded });
 }
 

@@ -11,9 +11,19 @@ const CREDENTIALS = {
 /** Imports a manifest whose add-on has this one file, and renders that as often as asked. */
 async function addon(text: string, fields: object = {}, params: object = {}, files: Files = CREDENTIALS) {
   const addons = { path: 'addons', addons: [{ name: 'a', params }] };
-  const { spec, folder } = await loadManifest({ addons, ...fields }, { 'addons/a/a.yaml': text, ...files });
+  const { spec, folder } = await loadManifest(
+    { addons, ...fields },
+    { 'addons/a/a.yaml': text, 'addons/a/Kustomization': '', ...files },
+  );
   return (env: Environment = {}, previous?: Rendering) => {
-    const renderer = { spec, directory: folder, clusterName: 'shop', kubernetes: '1.34.3', downloads: { env } };
+    const renderer = {
+      spec,
+      directory: folder,
+      clusterName: 'shop',
+      authority: 'PEM',
+      kubernetes: '1.34.3',
+      downloads: { env },
+    };
     return renderAddon(spec.addons.at(-1)!, { ...renderer, previous: previous?.addon } as unknown as Renderer);
   };
 }
@@ -32,6 +42,7 @@ test.each<[string, string, object?]>([
     '{{ if .Config.CloudProvider.Hetzner }}a{{ else if .Config.CloudProvider.None }}b{{ end }}{{ .Config.Proxy.HTTP }}',
     'b',
   ],
+  ['{{ .Certificates.KubernetesCA | b64enc }}', 'UEVN'],
   ['{{ .Config.RegistryConfiguration.ImageRegistry "quay.io" }}', 'quay.io'],
   [
     '{{ .Credentials.VCD_PASSWORD }} {{ .Credentials.VCD_USER }} {{ empty .Credentials.HOME }}',
@@ -62,7 +73,7 @@ test.each([
   ['{{ required "Set the bucket" .Params.bucket }}', 'TEMPLATE_FAILED', 'Set the bucket'],
   ['{{ .Config.Nmae }}', 'TEMPLATE_FAILED', 'Did you mean "Name"'],
   ['{{ .Config.CloudProvider.Hetzner.NetworkID }}', 'TEMPLATE_FAILED', 'hetzner is not set'],
-  ['{{ .Certificates.KubernetesCA }}', 'TEMPLATE_FAILED', 'cert-manager'],
+  ['{{ .Certificates.MetricsServerKey }}', 'TEMPLATE_FAILED', 'cert-manager'],
   ['{{ fail .Credentials.VCD_PASSWORD }}', 'TEMPLATE_FAILED', '[hidden]'],
   ['{{ .Credentials.OS_PASSWORD }}', 'YAML_SYNTAX', 'quote'],
   ['{{ .Params.unset }}', 'TEMPLATE_NO_VALUE', 'default'],

@@ -35,7 +35,8 @@ export function rendererFor(
   return { tools: toolsFor(context, release), downloads, task };
 }
 
-type Basis = Pick<ClusterRecord, 'cluster' | 'attachments' | 'version' | 'releaseSource'>;
+type Basis = Pick<ClusterRecord, 'cluster' | 'attachments' | 'version' | 'releaseSource'> &
+  Partial<Pick<ClusterRecord, 'pki'>>;
 
 function render(
   context: ReleaseContext,
@@ -49,6 +50,7 @@ function render(
     // An adopted cluster keeps its own pod network, whatever the file names.
     spec: { ...(file ?? basis).cluster.spec, network: basis.cluster.spec.network },
     clusterName: basis.cluster.metadata.name,
+    authority: basis.pki?.ca.certificate,
     source: basis.releaseSource,
     kubernetes: basis.version,
     // With no file there is only the default spec, which names no path.

@@ -54,7 +54,8 @@ function foldersAt({ input: { files, ledger } }: Project, path: string): Map<str
           true,
         );
       }
-      return file ? [file.text] : [];
+      // Files that are commented out make no add-on.
+      return file && /^(?![ \t]*#|---).*\S|^---.*\{|\{\{/m.test(file.text) ? [file.text] : [];
     });
   const folders = [...names.filter((name) => name.endsWith('/')).map((name) => name.slice(0, -1)), ''];
   return new Map(folders.map((name) => [name, read(name)]));

@@ -8,7 +8,9 @@ import { parseCluster } from '../../spec/load.ts';
 const CORPUS = '../shared/corpus';
 const isThere = existsSync(CORPUS);
 const entries: any[] = isThere
-  ? JSON.parse(readFileSync(join(CORPUS, 'expected.json'), 'utf8')).filter(({ format }: any) => /^kubeone/.test(format))
+  ? JSON.parse(readFileSync(join(CORPUS, 'expected.json'), 'utf8')).filter(({ format }: any) =>
+      format.startsWith('kubeone'),
+    )
   : [];
 
 /** How the findings name what a label says is missing. Azure's variables are looked for only when they are used. */

@@ -212,6 +212,7 @@ describe('add-ons', () => {
     const files = Object.fromEntries(
       ['cni-canal', 'cni-cilium', 'My_App', 'old'].map((name) => [`addons/${name}/a.yaml`, object]),
     );
+    files['addons/unused.yaml'] = '---\n# kind: Secret\n  # name: a\n';
     const addons = { path: 'addons', addons: [{ name: 'old', delete: true }] };
     const { spec, said } = await loadManifest({ addons, features: { metricsServer: undefined } }, files);
     expect(spec.addons.map(({ name, template }) => [name, template])).toEqual(

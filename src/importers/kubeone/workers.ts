@@ -195,7 +195,7 @@ export function workerGroupOf(project: Project, set: MachineSet, clusterName: st
       field.lose('minor', 'Slipway has no autoscaler', 'Change the number of replicas instead.');
   }
   const network = settings.get('network');
-  if (/^IPv6/.test(network.get('ipFamily').peek() ?? ''))
+  if (network.get('ipFamily').peek()?.startsWith('IPv6'))
     network.get('ipFamily').refuse('is a family that is not supported', 'Use IPv4 or IPv4+IPv6.');
   network.get('ipFamily').settle();
   if (['cidr', 'gateway', 'dns'].some((key) => network.get(key).filled)) {

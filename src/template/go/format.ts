@@ -59,7 +59,7 @@ export const sprint = (...values: Value[]): string =>
 
 /** JavaScript rounds an exact half away from zero, Go to the even digit. */
 function toFixed(value: number, digits: number): string {
-  const exact = value.toFixed(100);
+  const exact = value.toFixed(Math.min(digits + 30, 100));
   const cut = exact.indexOf('.') + 1 + digits;
   const head = exact.slice(0, cut).replace(/\.$/, '');
   return /^50*$/.test(exact.slice(cut)) && /[02468]$/.test(head) ? head : value.toFixed(digits);

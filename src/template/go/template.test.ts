@@ -116,9 +116,9 @@ describe('for any input', () => {
         try {
           run(`{{ ${head} ${rest.join(' ')} }}`, params({}));
         } catch (error) {
-          expect(error).toBeInstanceOf(SlipwayError);
-          expect(findingOf(error).location?.line).toBe(1);
+          return error instanceof SlipwayError && error.finding.location?.line === 1;
         }
+        return true;
       },
     );
     fc.assert(property, { ...SEEDED, numRuns: 1000 });

@@ -11,6 +11,8 @@ export type Mapping = Record<string, unknown>;
 export interface Facts {
   readonly name: string;
   readonly version: string;
+  /** The certificate of the cluster's CA. */
+  readonly authority: string;
   readonly spec: ClusterSpec;
 }
 

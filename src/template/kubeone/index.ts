@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { Refusal, type Source } from '../go/error.ts';
 import { type Rendered, renderTemplate } from '../go/index.ts';
 import { sprig } from '../go/sprig/index.ts';
-import { type Func, type Functions, isNil, sortedEntries, structOf, TextMap, typed } from '../go/values.ts';
+import { type Functions, isNil, sortedEntries, Struct, structOf, TextMap, typed } from '../go/values.ts';
 import { cloudOf, completeConfig, configStruct, type Facts, lookUp, type Mapping } from './config.ts';
 import { controllerCredentialsOf, credentialsOf, type Texts } from './credentials.ts';
 import { internalImage } from './images.ts';
@@ -37,12 +37,14 @@ const functionsFor = (registry: string, bundle: string): Functions => ({
   ),
 });
 
-const noCertificates: Func = () => {
-  throw new Refusal(
-    "add-ons are rendered before the cluster's CA exists, so there are no certificates signed by it",
-    'Let cert-manager issue them, or pass them as parameters.',
-  );
-};
+function certificatesOf(authority: string): Struct {
+  const member = (name: string): string => {
+    if (name === 'KubernetesCA') return authority;
+    const fix = 'Let cert-manager issue it, or pass it as a parameter.';
+    throw new Refusal('Slipway issues no certificates for add-ons, and has only KubernetesCA', fix);
+  };
+  return new Struct({ member });
+}
 
 /** Renders files as KubeOne renders those of an add-on. */
 export function kubeoneRenderer(data: TemplateData): (source: Source) => Rendered {
@@ -69,7 +71,7 @@ export function kubeoneRenderer(data: TemplateData): (source: Source) => Rendere
     DeployCSIAddon: cloud !== 'none',
     OperatingSystemManagerEnabled: false,
     SnapshotterWebhookFailurePolicy: 'Ignore',
-    Certificates: noCertificates,
+    Certificates: certificatesOf(data.authority),
     InternalImages: structOf('InternalImages', { Get: typed('s', (image) => internalImage(image, version, registry)) }),
     Resources: new TextMap([
       ['NodeLocalDNSVirtualIP', '169.254.20.10'],
