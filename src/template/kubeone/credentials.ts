@@ -4,6 +4,12 @@ import { isNull, parseYaml, type YamlNode } from '../../util/yaml.ts';
 
 export type Texts = ReadonlyMap<string, string>;
 
+const CAUSES: Readonly<Record<string, string>> = {
+  YAML_DUPLICATE_KEY: 'has a key twice',
+  YAML_TAB: 'is indented with a tab',
+  YAML_LOOKALIKE: 'has a non-breaking space or a typographic quote',
+};
+
 /** The mapping in a text that holds secrets. A parser's message may quote the text, so only the line is passed on. */
 export function secretMapping(text: string, file: string, key?: string): ReadonlyMap<string, YamlNode> {
   const refusal = (says: string, line?: number): Error =>
@@ -18,7 +24,7 @@ export function secretMapping(text: string, file: string, key?: string): Readonl
     root = parseYaml(text, file)[0]?.root;
   } catch (error) {
     const { code, location } = findingOf(error);
-    throw refusal(code === 'YAML_DUPLICATE_KEY' ? 'has a key twice' : 'is not valid YAML', location?.line);
+    throw refusal(CAUSES[code] ?? 'is not valid YAML', location?.line);
   }
   if (root && root.kind !== 'map') throw refusal('is not a YAML mapping', 1);
   return new Map([...(root?.entries ?? [])].map(([name, { node }]) => [name, node]));
