@@ -12,7 +12,7 @@ import {
 } from '../../capi/move/checks.ts';
 import { discover, movableKinds } from '../../capi/move/discover.ts';
 import { type Item, nameOf } from '../../capi/move/graph.ts';
-import { annotationOf, classKinds, has, markCopied, MOVE, resume } from '../../capi/move/marks.ts';
+import { annotationOf, classKinds, markCopied, MOVE, resume } from '../../capi/move/marks.ts';
 import { copiesIn, Failures, removeQuietly } from '../../capi/move/removal.ts';
 import { freeze, type Origin, readOrigin } from '../../capi/move/source.ts';
 import { Transfer } from '../../capi/move/transfer.ts';
