@@ -5,6 +5,7 @@ import { quote } from '../host/quote.ts';
 import { runScript, tryScript } from '../host/script.ts';
 import { messageOf, SlipwayError } from '../model/error.ts';
 import { readAsset } from '../util/assets.ts';
+import { within } from '../util/deadline.ts';
 import { formatDuration } from '../util/duration.ts';
 import { userEnvironment } from './prepare.ts';
 import type { NodeSettings } from './settings.ts';
@@ -40,11 +41,7 @@ export async function rebootHost(host: Host, patienceMs: number, task: Task): Pr
   const deadline = Date.now() + patienceMs;
   const missing = async (): Promise<string | undefined> => {
     // On its way down and up, a host refuses logins in many ways.
-    const reason = await tryScript(
-      host,
-      look,
-      AbortSignal.any([task.signal, AbortSignal.timeout(LOOK_DEADLINE_MS)]),
-    ).then(
+    const reason = await tryScript(host, look, within(task.signal, LOOK_DEADLINE_MS)).then(
       ({ exitCode }) => (exitCode === 0 ? undefined : 'waiting for it to go down'),
       (error: unknown) => `waiting for it to come back: ${messageOf(error)}`,
     );

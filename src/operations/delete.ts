@@ -6,6 +6,7 @@ import type { Change } from '../model/results.ts';
 import { RESET_SCRIPT } from '../node/reset.ts';
 import type { Machine } from '../providers/provider.ts';
 import type { MachineRecord } from '../state/record.ts';
+import { within } from '../util/deadline.ts';
 import type { Context } from './context.ts';
 import { claimAndLeave, refuseIfHeld, staleState } from './generation.ts';
 import { changing } from './lookup.ts';
@@ -70,7 +71,7 @@ export function deleteCluster(
       context.emit({ type: 'finding', finding: { ...finding, severity: 'warning', fix } });
     }
     // A machine too broken to answer must not keep its cluster from being deleted.
-    const signal = AbortSignal.any([context.signal, AbortSignal.timeout(FACTS_DEADLINE_MS)]);
+    const signal = within(context.signal, FACTS_DEADLINE_MS);
     const facts = await Promise.all(
       controlPlanesOf(record).map((machine) => session.facts(machine, signal).catch(() => [])),
     );

@@ -8,6 +8,7 @@ import { type Finding, machineSubject } from '../model/finding.ts';
 import type { Inventory } from '../providers/provider.ts';
 import type { MachineRecord } from '../state/record.ts';
 import { mapLimit } from '../util/concurrency.ts';
+import { within } from '../util/deadline.ts';
 import { controlPlanesOf, isEtcdMember } from './roster.ts';
 import type { Session } from './session.ts';
 
@@ -45,7 +46,7 @@ export async function observeApi(session: Session, outer: AbortSignal): Promise<
   const { record } = session;
   if (!record.initialized) return 'the control plane has not been set up yet';
   if (controlPlanesOf(record).every((machine) => session.outage(machine))) return 'no control plane is running';
-  const signal = AbortSignal.any([outer, AbortSignal.timeout(API_DEADLINE_MS)]);
+  const signal = within(outer, API_DEADLINE_MS);
   try {
     const api = await session.clients.endpoint();
     const [nodes, requests, addons] = await Promise.all([
@@ -73,7 +74,7 @@ async function ailingLeavers(
   running: readonly MachineRecord[],
   outer: AbortSignal,
 ): Promise<Set<string>> {
-  const signal = AbortSignal.any([outer, AbortSignal.timeout(API_DEADLINE_MS)]);
+  const signal = within(outer, API_DEADLINE_MS);
   const members = running.filter((machine) => machine.leaving && isEtcdMember(session.record, machine));
   const reads = await Promise.allSettled(
     members.map(async (machine) => (await session.clients.etcd(machine)).read(signal)),
@@ -91,10 +92,7 @@ export async function observe(session: Session, signal: AbortSignal): Promise<Ob
     ailingLeavers(session, running, signal),
     mapLimit(running, HOSTS_AT_ONCE, async (machine) => {
       try {
-        facts.set(
-          machine.name,
-          await session.facts(machine, AbortSignal.any([signal, AbortSignal.timeout(FACTS_DEADLINE_MS)])),
-        );
+        facts.set(machine.name, await session.facts(machine, within(signal, FACTS_DEADLINE_MS)));
       } catch (error) {
         signal.throwIfAborted();
         const subject = machineSubject(machine.name);

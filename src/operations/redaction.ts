@@ -11,6 +11,7 @@ import type { Diagnosis } from '../model/cause.ts';
 import { messageOf } from '../model/error.ts';
 import type { Finding, Subject } from '../model/finding.ts';
 import type { SecretRef } from '../spec/schema.ts';
+import { within } from '../util/deadline.ts';
 import type { Source } from './examine.ts';
 import { readSecret } from './secrets.ts';
 import type { Session } from './session.ts';
@@ -68,7 +69,7 @@ export const unreadWarning = (subject: Subject, unread: readonly string[]): Find
 
 /** Never throws: what cannot be read is listed. Given the snapshot, it does not wait for an API that is known to be down. */
 export async function secretsOf(source: Source, outer: AbortSignal, snapshot?: Snapshot): Promise<KnownSecrets> {
-  const signal = AbortSignal.any([outer, AbortSignal.timeout(DEADLINE_MS)]);
+  const signal = within(outer, DEADLINE_MS);
   const own: string[][] = [];
   let opened: KubeClient | undefined;
   try {

@@ -7,6 +7,7 @@ import { codeOf, messageOf } from '../model/error.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import type { Lock } from '../state/store.ts';
 import { fileError } from '../util/text.ts';
+import { within } from '../util/deadline.ts';
 import type { Context } from './context.ts';
 import { type DoctorRequest, withSnapshot } from './doctor.ts';
 import { examine } from './examine.ts';
@@ -74,7 +75,7 @@ export async function leaveBundle(
   const { context } = session;
   const { signal: outer } = context;
   if (outer.aborted && codeOf(outer.reason) !== 'TIMEOUT') return undefined;
-  const signal = AbortSignal.any([AbortSignal.timeout(LEAVING_MS), ...(outer.aborted ? [] : [outer])]);
+  const signal = within(outer.aborted ? new AbortController().signal : outer, LEAVING_MS);
   try {
     if (!(await context.store.read(session.name))) return undefined;
     context.emit({ type: 'note', message: 'Saving the evidence in a support bundle.' });

@@ -3,6 +3,7 @@ import { runScript } from '../../host/script.ts';
 import { messageOf } from '../../model/error.ts';
 import type { Finding } from '../../model/finding.ts';
 import type { ClusterSpec, SecretRef } from '../../spec/schema.ts';
+import { within } from '../../util/deadline.ts';
 import { isExempt } from '../no-proxy.ts';
 import { type Candidate, error, errorUnlessScripted, unchecked, warning } from '../site.ts';
 import { addressOf, type Answer, basic, cannotForward, get, type Proxy, type Way } from './http.ts';
@@ -34,7 +35,7 @@ const proxyUrlFor = (url: URL, { spec: { proxy }, noProxy }: Egress): string | u
       : proxy?.http;
 
 async function checkProxy(machine: Candidate, host: Host, url: string, outer: AbortSignal): Promise<Finding[]> {
-  const signal = AbortSignal.any([outer, AbortSignal.timeout(ANSWER_MS)]);
+  const signal = within(outer, ANSWER_MS);
   try {
     (await host.dial(...addressOf(new URL(url)), signal)).on('error', () => undefined).destroy();
     return [];
@@ -76,7 +77,7 @@ async function checkMirror(
   const proxyLogin = await loginOf(egress.spec.proxy ?? {}, egress);
   const authorities = mirror.caFile ? [egress.attachment(mirror.caFile)] : mirror.ca ? [mirror.ca] : [];
   const attempt = (direct: boolean): Promise<Answer> => {
-    const signal = AbortSignal.any([outer, AbortSignal.timeout(ANSWER_MS)]);
+    const signal = within(outer, ANSWER_MS);
     return logIn(url, login, (target) => {
       const through = direct ? undefined : proxyUrlFor(target, egress);
       const proxy: Proxy | undefined = through ? { url: new URL(through), authorization: proxyLogin } : undefined;
@@ -86,7 +87,7 @@ async function checkMirror(
   let answer = await attempt(false);
   if (answer.kind === 'untrusted') {
     // containerd trusts what its host trusts, not what this computer does.
-    const signal = AbortSignal.any([outer, AbortSignal.timeout(ANSWER_MS)]);
+    const signal = within(outer, ANSWER_MS);
     authorities.push(await runScript(host, { purpose: 'list its certificate authorities', text: BUNDLES }, signal));
     answer = await attempt(false);
   }

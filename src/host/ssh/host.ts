@@ -3,6 +3,7 @@ import { constants } from 'node:os';
 import type { Duplex } from 'node:stream';
 import type { ClientChannel, PseudoTtyOptions } from 'ssh2';
 import { hostPort } from '../../util/address.ts';
+import { within } from '../../util/deadline.ts';
 import type { Output } from '../../util/process.ts';
 import type { ExecOptions, Host, Terminal } from '../host.ts';
 import { type Connection, exitOf } from './connection.ts';
@@ -95,12 +96,10 @@ export class SshHost implements Host {
         );
       // Here, a loopback address would be another machine's.
       if (/^(127\.|::1$|localhost$)/.test(address)) throw prohibited('it is a loopback address', false);
-      return dialDirectly(address, port, AbortSignal.any([signal, AbortSignal.timeout(DIRECT_DEADLINE_MS)])).catch(
-        (error: unknown) => {
-          signal.throwIfAborted();
-          throw prohibited(reasonOf(error), true);
-        },
-      );
+      return dialDirectly(address, port, within(signal, DIRECT_DEADLINE_MS)).catch((error: unknown) => {
+        signal.throwIfAborted();
+        throw prohibited(reasonOf(error), true);
+      });
     });
   }
 

@@ -6,6 +6,7 @@ import { type Finding, machineSubject } from '../../model/finding.ts';
 import { type Survey, surveyHost } from '../../providers/ssh/survey.ts';
 import type { HostEntry } from '../../spec/schema.ts';
 import { mapLimit } from '../../util/concurrency.ts';
+import { within } from '../../util/deadline.ts';
 import type { Context } from '../context.ts';
 import { readCredential } from '../secrets.ts';
 import type { Login } from './request.ts';
@@ -42,7 +43,7 @@ export class Explorer {
   visit(entries: readonly HostEntry[], outer: AbortSignal): Promise<(Visit | Finding)[]> {
     return mapLimit(entries, HOSTS_AT_ONCE, async (entry): Promise<Visit | Finding> => {
       const host = this.#ssh.host(entry.name ?? entry.address, entry);
-      const signal = AbortSignal.any([outer, AbortSignal.timeout(READ_DEADLINE_MS)]);
+      const signal = within(outer, READ_DEADLINE_MS);
       try {
         const survey = await surveyHost(host, signal);
         return { entry, host, survey, reading: await readMachine(host, signal) };

@@ -10,6 +10,7 @@ import { readKeeper } from '../../node/lease.ts';
 import { DirectoryStore } from '../../state/directory.ts';
 import { thisUser } from '../../state/holder.ts';
 import { type ClusterRecord, RECORD_FORMAT } from '../../state/record.ts';
+import { within } from '../../util/deadline.ts';
 import type { Context } from '../context.ts';
 import { describeOwner, heldError } from '../ownership.ts';
 import { decodeCopy } from '../record-copy.ts';
@@ -69,7 +70,7 @@ interface Server {
 /** The control planes and etcd machines that answer, in that order. */
 async function readServers(session: Session, outer: AbortSignal): Promise<Server[]> {
   await session.observe(outer);
-  const signal = AbortSignal.any([outer, AbortSignal.timeout(READ_DEADLINE_MS)]);
+  const signal = within(outer, READ_DEADLINE_MS);
   const reads = (['control-plane', 'etcd'] as const)
     .flatMap((role) => session.record.machines.filter((machine) => machine.role === role && isSettled(machine)))
     .map(async (machine) => ({

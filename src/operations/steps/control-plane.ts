@@ -15,6 +15,7 @@ import { initializeCluster } from '../../kubeadm/initialize.ts';
 import { messageOf } from '../../model/error.ts';
 import { providerName } from '../../spec/groups.ts';
 import type { MachineRecord } from '../../state/record.ts';
+import { within } from '../../util/deadline.ts';
 import { etcdUrlOf, peerUrlOf } from '../clients.ts';
 import { controlPlanesOf, etcdMembersOf, externalEtcdOf, isEstablished, isStaying } from '../roster.ts';
 import type { Session } from '../session.ts';
@@ -98,7 +99,7 @@ export async function whyNotServing(
   machine: MachineRecord,
   outer: AbortSignal,
 ): Promise<string | undefined> {
-  const signal = AbortSignal.any([outer, AbortSignal.timeout(2000)]);
+  const signal = within(outer, 2000);
   try {
     if (machine.role === 'etcd') await (await session.clients.etcd(machine)).read(signal);
     else await (await session.clients.apiServer(machine)).text('/readyz', signal);
@@ -155,7 +156,7 @@ export async function awaitEndpoint(session: Session, task: Task): Promise<void>
   await waitUntil(
     task,
     () =>
-      api.text('/readyz', AbortSignal.any([task.signal, AbortSignal.timeout(3000)])).then(
+      api.text('/readyz', within(task.signal, 3000)).then(
         () => undefined,
         (error: unknown) => `waiting for the endpoint: ${messageOf(error)}`,
       ),

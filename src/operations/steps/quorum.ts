@@ -4,6 +4,7 @@ import type { EtcdClient, EtcdMember, EtcdStatus } from '../../kube/etcd.ts';
 import { SlipwayError } from '../../model/error.ts';
 import { machineSubject } from '../../model/finding.ts';
 import type { MachineRecord } from '../../state/record.ts';
+import { within } from '../../util/deadline.ts';
 import { peerUrlOf } from '../clients.ts';
 import { confirmGeneration } from '../generation.ts';
 import { controlPlanesOf, etcdMembersOf, isEtcdMember, isSettled, isStaying } from '../roster.ts';
@@ -22,7 +23,7 @@ export interface Voter {
 }
 
 export async function healthyVoters(session: Session, outer: AbortSignal): Promise<Voter[]> {
-  const signal = AbortSignal.any([outer, AbortSignal.timeout(ANSWER_DEADLINE_MS)]);
+  const signal = within(outer, ANSWER_DEADLINE_MS);
   const reachable = etcdMembersOf(session.record).filter((machine) => machine.addresses && !session.outage(machine));
   const answers = await Promise.allSettled(
     reachable.map(async (machine): Promise<Voter> => {

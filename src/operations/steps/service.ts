@@ -12,6 +12,7 @@ import { machineSubject } from '../../model/finding.ts';
 import { floatingAddress } from '../../node/system/needs.ts';
 import { rolloutOf } from '../../spec/groups.ts';
 import type { MachineRecord } from '../../state/record.ts';
+import { within } from '../../util/deadline.ts';
 import { formatDuration } from '../../util/duration.ts';
 import { controlPlanesOf, groupOf, isEtcdMember } from '../roster.ts';
 import type { Session } from '../session.ts';
@@ -24,7 +25,7 @@ const RETURN_PATIENCE_MS = 4 * 60_000;
 const LOOK_EVERY_MS = 2000;
 const ELECTED = ['kube-controller-manager', 'kube-scheduler'];
 
-const briefly = (signal: AbortSignal): AbortSignal => AbortSignal.any([signal, AbortSignal.timeout(3000)]);
+const briefly = (signal: AbortSignal): AbortSignal => within(signal, 3000);
 
 export async function liftCordon(session: Session, { name }: MachineRecord, task: Task): Promise<void> {
   const api = await session.clients.endpoint();
