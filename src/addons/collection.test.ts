@@ -223,3 +223,10 @@ describe('downloads', () => {
     expect(findings).toMatchObject([{ severity: 'warning', subject: { name: 'local-path-storage' } }]);
   });
 });
+
+test('an optional add-on that cannot be had is left out with a warning', async () => {
+  const { renderings, findings } = await render({
+    addons: [{ name: 'extra', manifest: 'absent.yaml', optional: true }],
+  });
+  expect([renderings, findings]).toMatchObject([[], [{ severity: 'warning', code: 'FILE_NOT_FOUND' }]]);
+});

@@ -72,7 +72,7 @@ export async function renderCollection(request: CollectionRequest): Promise<Coll
     } catch (error) {
       if (!(error instanceof SlipwayError) || request.task.signal.aborted) throw error;
       // Nobody asked for the default storage, so a cluster is not refused for the lack of it.
-      const optional = name === LOCAL_STORAGE && indexOf(name) < 0 && !previous;
+      const optional = (source.optional ?? (name === LOCAL_STORAGE && indexOf(name) < 0)) && !previous;
       for (const finding of error.findings) {
         const location = finding.location?.line ? finding.location : placeOf(name);
         const message = `The add-on ${name} ${optional ? 'is left out' : 'cannot be rendered'}: ${finding.message}`;

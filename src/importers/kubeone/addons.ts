@@ -176,7 +176,9 @@ function impliedAddons(
   return [
     network.ciliumValues && !taken.has('cilium') ? { name: 'cilium', values: network.ciliumValues } : undefined,
     bundle && { name: 'kubeone-ca-bundle', content: JSON.stringify(configMap) },
-    wantsMetrics && hasRoom ? metrics.as({ name: 'metrics-server' }) : undefined,
+    wantsMetrics && hasRoom
+      ? metrics.as({ name: 'metrics-server', optional: !metrics.present || undefined })
+      : undefined,
   ];
 }
 

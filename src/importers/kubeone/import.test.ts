@@ -218,6 +218,7 @@ describe('add-ons', () => {
     expect(spec.addons.map(({ name, template }) => [name, template])).toEqual(
       ['metrics-server', 'my-app', 'canal'].map((name) => [name, undefined]),
     );
+    expect(spec.addons[0]?.optional).toBe(true);
     expect(said).toEqual([expect.stringContaining('cni-cilium')]);
   });
 

@@ -107,6 +107,7 @@ export const addon = z
     secretValues: placedSecrets.describe('More Helm values, by JSON pointer, read when the add-on is rendered.'),
     dependsOn: z.array(dnsLabel).default([]).describe('Add-ons that must be ready first.'),
     enabled: z.boolean().default(true).describe('Install this add-on.'),
+    optional: z.boolean().optional().describe('If its source cannot be had before it is first installed, warn and go on.'),
   })
   .superRefine(oneOf(['manifest', 'content', 'kustomize', 'chart'], 0));
 
