@@ -159,8 +159,8 @@ export const importKubeone: Importer = (input) => {
   const { endpoint, certSANs } = endpointOf(project, controlPlanes);
   const isUntainted = (taints: Field): boolean => taints.present && !taints.filled;
   const hasRoom =
-    workers.length > 0 ||
-    sets.some(({ replicas }) => replicas > 0) ||
+    workers.some((host) => !host.get('taints').filled) ||
+    sets.some(({ replicas, taints }) => replicas > 0 && !taints.filled) ||
     controlPlaneOutput(project).get('untaint').boolean() === true ||
     (made
       ? isUntainted(made.taints)
