@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, expect, test } from 'vitest';
+import { codeOf } from '../model/error.ts';
 import { parseSections } from './profile.ts';
 import { bucketUrl, resolveAccess } from './settings.ts';
 import { escape, parseS3Url, s3Url } from './url.ts';
@@ -74,7 +75,8 @@ test('a key that is accepted survives a URL, and any text is a profile file', ()
       try {
         parseS3Url(s3Url({ bucket: 'abc', key: text }));
       } catch (error) {
-        return void expect(error).toMatchObject({ code: 'S3_URL_INVALID' });
+        if (codeOf(error) === 'S3_URL_INVALID') return;
+        throw error;
       }
       const { pathname } = new URL(`https://example.com/${text.split('/').map(escape).join('/')}`);
       expect(decodeURIComponent(pathname)).toBe(`/${text}`);

@@ -12,11 +12,12 @@ const root = mkdtempSync(join(tmpdir(), 'slipway-stores-'));
 afterAll(() => rmSync(root, { recursive: true }));
 
 // The bucket's turn is in test/e2e/recover/shared-state.test.ts, against a real server.
-describe('a directory', () =>
+describe('a directory', () => {
   storeContract(() => {
     const home = mkdtempSync(join(root, 'home-'));
     return (format = COUNTER, lockExpiryMs) => new DirectoryStore(home, format, { lockExpiryMs });
-  }));
+  });
+});
 
 test('a copied directory is not taken for its original', async () => {
   const [original, copy] = ['original', 'copy'].map((name) => new DirectoryStore(join(root, name), COUNTER));

@@ -39,7 +39,9 @@ afterAll(async () => {
   for (const { directory } of users) fs.rmSync(directory, { recursive: true });
 });
 
-describe('the contract', () => storeContract(newStore));
+describe('the contract', () => {
+  storeContract(newStore);
+});
 
 test('the state is encrypted; a wrong key and damage are told apart; a new key takes over at the next write', async () => {
   const open = newStore();

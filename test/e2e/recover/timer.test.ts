@@ -15,6 +15,7 @@ import { Bucket } from '../../../src/s3/bucket.ts';
 import { decode } from '../../../src/state/format.ts';
 import { RECORD_FORMAT } from '../../../src/state/record.ts';
 import { generateKey } from '../../../src/util/age.ts';
+import { mapLimit } from '../../../src/util/concurrency.ts';
 import { cachedAge } from '../../bed/age.ts';
 import { freePort, unpack } from '../../bed/api-server.ts';
 import { cachedRelease } from '../../bed/cluster.ts';
@@ -95,7 +96,9 @@ afterAll(async () => {
 test('three control planes write one backup that Slipway reads, and remove only old scheduled ones', async () => {
   const folder = "it's a/b+c ü&$x/";
   const others = [old(1, '.tar.gz.age'), old(1).replace('3f0c5a52', '00000000'), 'sample-notes.txt'];
-  for (const name of [...others, old(1), old(2), old(3)]) await bucket.put(folder + name, Buffer.from('x'), signal);
+  // They fill the first page of a listing.
+  others.push(...Array.from({ length: 1000 }, (_, index) => `sample-1-${index}`));
+  await mapLimit([...others, old(1), old(2), old(3)], 8, (name) => bucket.put(folder + name, Buffer.from('x'), signal));
   for (const host of hosts) await installTimer(host, settings(`s3://${s3.bucket}/${folder}`), 'stamp', signal);
   for (let round = 0; round < 2; round++) {
     expect(await Promise.all(hosts.map(tick))).toMatchObject(hosts.map(() => ({ exitCode: 0 })));
