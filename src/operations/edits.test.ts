@@ -82,3 +82,11 @@ test.each([
   Object.assign(world.record, { version: '1.34.3', upgrade: { from: { version: '1.33.4' }, committed } });
   expect(await codesFor(world, { kubernetes: { version: '1.33' } })).toEqual(codes);
 });
+
+test('the control plane whose own address is the endpoint cannot leave', async () => {
+  const behind = (list: string[]) => ({ ...onHosts(list), endpoint: { host: hosts[1], type: 'external' } });
+  const world = await World.created(behind(hosts));
+  for (const machine of world.record.machines) machine.addresses = [machine.host];
+  expect(await codesFor(world, behind(hosts.slice(0, 1)))).toEqual(['FIELD_IMMUTABLE']);
+  expect(await codesFor(world, behind(hosts.slice(1, 2)))).toEqual([]);
+});

@@ -155,5 +155,10 @@ export function refusedEdits(stored: ClusterRecord, edit: Edit, locate?: LoadedS
     const reason = `cannot lose ${first.host}: the cluster has no endpoint, so every node points at that host`;
     review.refuse('FIELD_IMMUTABLE', ['controlPlane', 'hosts'], reason);
   }
+  const serving = controlPlanesOf(stored).find(({ addresses }) => addresses?.includes(before.endpoint?.host ?? ''));
+  if (isEstablished(stored) && serving?.host !== undefined && !entryOf(edit.cluster, serving)) {
+    const reason = `cannot lose ${serving.host}: the endpoint is its own address, so every node points at that host`;
+    review.refuse('FIELD_IMMUTABLE', ['controlPlane', 'hosts'], reason);
+  }
   return review.findings;
 }

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { expectFreshCertificates } from '../../bed/aging.ts';
 import { ChangingCluster } from '../../bed/changing.ts';
@@ -67,7 +67,7 @@ describe('a cluster made by plain kubeadm', () => {
     const { json } = await cli.ok(...adoption('--take-over', '--dry-run', '-o', 'json'));
     expect(json.findings).toMatchObject([{ code: 'OTHER_MANAGER', severity: 'warning' }]);
     await expectUnmarked();
-    await kubectl(`delete ${deployment} --cascade foreground`);
+    await kubectl(`delete ${deployment} --cascade=foreground`);
   });
 
   test('is compared with a file, and refused if that is of another cluster', async () => {
@@ -134,7 +134,7 @@ describe('a cluster made by plain kubeadm', () => {
       Promise.all([
         onBoth('cat /etc/containerd/config.toml /etc/cni/net.d/*; stat -c %i /opt/cni/bin/ptp'),
         kubectl('-n kube-system get configmap coredns kube-proxy -o jsonpath={..data}'),
-        kubectl('-n kube-system get deployment coredns -o jsonpath={.spec}'),
+        kubectl('-n kube-system get deployment coredns -o jsonpath={.spec.replicas}{.spec.template.spec}'),
         kubectl('get nodes -o jsonpath={..spec.taints}{..capacity.pods}{..labels}'),
       ]);
     const before = await own();
@@ -159,11 +159,20 @@ describe('a cluster made by plain kubeadm', () => {
     await cluster.expectSettled();
   });
 
-  test('another Slipway is refused, and a lost state comes back with its id', async () => {
+  test('another Slipway is refused unless it takes over, and then this state is stale until it is rebuilt', async () => {
     const other = new Cli();
-    const refused = await other.run('adopt', name, ...login(), '--yes', '-o', 'json');
-    rmSync(other.directory, { recursive: true });
+    onTestFinished(() => rmSync(other.directory, { recursive: true }));
+    const again = ['adopt', name, ...login(), '--out', join(other.directory, 'spec.yaml'), '--yes'];
+    const refused = await other.run(...again, '-o', 'json');
     expect(refused.json.error).toMatchObject({ code: 'OTHER_MANAGER', message: expect.stringContaining(cli.home) });
+    await other.ok(...again, '--take-over');
+    await cluster.expectRefusal('STATE_STALE');
+    await cluster.expectFailure('STATE_STALE', ...again);
+    await cli.ok(...again, '--take-over');
+    await cluster.expectSettled();
+  });
+
+  test('a lost state comes back with its id', async () => {
     expect(await bed.on('cp', 'cat /etc/slipway/record.json')).not.toContain('PRIVATE KEY');
 
     const { id, machines, adopted, pki } = cluster.state.state;
@@ -191,5 +200,19 @@ describe('a cluster made by plain kubeadm', () => {
     expect((await cli.ok('certs', 'renew', name, '--yes', '-o', 'json')).json.proof.ok).toBe(true);
     await expectFreshCertificates(cluster);
     await cluster.expectSettled();
+  });
+
+  test('a worker goes back to its packages as the manual says', async () => {
+    await kubectl('drain one --ignore-daemonsets');
+    await bed.on(
+      'one',
+      `rm /etc/systemd/system/kubelet.service{,.d/20-slipway.conf} /usr/local/bin/kube{let,adm,ctl}
+      systemctl daemon-reload; systemctl reenable kubelet; systemctl restart kubelet`,
+    );
+    // The bed's packages are still those of the earlier version.
+    await kubectl(`wait node one --for=jsonpath={.status.nodeInfo.kubeletVersion}=v${PLAIN.version} --timeout 60s`);
+    await kubectl('uncordon one');
+    await awaitPods(bed, 'cp');
+    expect(await bed.on('one', 'readlink /proc/$(pgrep -x kubelet)/exe')).toBe('/usr/bin/kubelet\n');
   });
 });
