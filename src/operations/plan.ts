@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type RunOptions, runSteps } from '../engine/run.ts';
+import { asStep } from '../engine/as-step.ts';
 import type { Step, Task } from '../engine/step.ts';
 import { waitUntil } from '../engine/wait.ts';
 import { refuseOnErrors, SlipwayError } from '../model/error.ts';
@@ -38,16 +38,7 @@ export interface Prepared {
 
 export const changesOf = (steps: readonly Step[]): Change[] => steps.flatMap(({ change }) => change ?? []);
 
-/** Runs one piece of work as a step, so that it shows as progress and has a deadline. */
-export async function asStep<T>(
-  context: RunOptions,
-  step: Omit<Step, 'run'>,
-  run: (task: Task) => Promise<T>,
-): Promise<T> {
-  const results: T[] = [];
-  await runSteps([{ ...step, run: async (task) => void results.push(await run(task)) }], context);
-  return results[0] as T;
-}
+export { asStep };
 
 /** Asks before changes that disrupt or destroy. */
 export async function requireConsent({ context, name }: Session, changes: readonly Change[]): Promise<void> {

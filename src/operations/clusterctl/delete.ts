@@ -10,6 +10,7 @@ import { type KubeconfigChoice, withManagement } from '../../capi/management.ts'
 import { byInstallOrder, CLUSTERCTL, isSame, labelOf, labelsOf, PROVIDER_LABEL } from '../../capi/providers.ts';
 import { type ProviderChoice, providerSubject } from '../../capi/providers.ts';
 import { choicesIn, type ProviderFlags } from '../../capi/selection.ts';
+import { asStep } from '../../engine/as-step.ts';
 import type { Task } from '../../engine/step.ts';
 import { waitUntil } from '../../engine/wait.ts';
 import type { KubeClient } from '../../kube/client.ts';
@@ -17,7 +18,6 @@ import { refuseOnErrors } from '../../model/error.ts';
 import { describeSubject, type Finding } from '../../model/finding.ts';
 import { mapLimit } from '../../util/concurrency.ts';
 import type { Context } from '../context.ts';
-import { asStep } from '../plan.ts';
 
 export interface DeleteRequest {
   readonly kubeconfig: KubeconfigChoice;

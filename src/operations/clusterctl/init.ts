@@ -23,13 +23,13 @@ import { byInstallOrder, CORE, isSame, labelOf, labelsOf, providerSubject } from
 import { Repositories } from '../../capi/repository.ts';
 import { imagesIn, withoutPlaceholders } from '../../capi/rewrite.ts';
 import { choicesIn, selectProviders, type Wish } from '../../capi/selection.ts';
+import { asStep } from '../../engine/as-step.ts';
 import { runSteps } from '../../engine/run.ts';
 import type { Step, Task } from '../../engine/step.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { Finding } from '../../model/finding.ts';
 import type { Check } from '../../model/results.ts';
 import type { Context } from '../context.ts';
-import { asStep } from '../plan.ts';
 import { explained, explaining } from '../steps/explain.ts';
 
 export interface InitRequest extends Wish {

@@ -5,6 +5,7 @@ import { type Item, subjectOf } from '../../capi/move/graph.ts';
 import { identityOf, resume } from '../../capi/move/marks.ts';
 import type { Origin } from '../../capi/move/source.ts';
 import { checkNamespace, misuse } from '../../capi/providers.ts';
+import { asStep } from '../../engine/as-step.ts';
 import type { Task } from '../../engine/step.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { KubeObject } from '../../kube/objects.ts';
@@ -12,7 +13,6 @@ import { within } from '../../kube/proof/run.ts';
 import { refuseOnErrors, SlipwayError } from '../../model/error.ts';
 import type { Finding, Subject } from '../../model/finding.ts';
 import type { Context } from '../context.ts';
-import { asStep } from '../plan.ts';
 
 export interface MoveRequest {
   readonly from: KubeconfigChoice;
