@@ -57,3 +57,12 @@ export function withSwitches(command: Command, switches: Readonly<Record<string,
   }
   return command;
 }
+
+/** Go's parser also takes `-n=value`, of which this one keeps the "=". No value begins with one. */
+function bare(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(bare);
+  return typeof value === 'string' ? value.replace(/^=/, '') : value;
+}
+
+export const optionsOf = (command: Command): object =>
+  Object.fromEntries(Object.entries(command.optsWithGlobals()).map(([name, value]) => [name, bare(value)]));

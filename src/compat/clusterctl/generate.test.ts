@@ -50,6 +50,9 @@ const files = (contracts: Record<string, string>) => ({
   'infrastructure-components.yaml': COMPONENTS,
 });
 
+const provider = (at: string, more = '') =>
+  `providers: [{name: test, type: InfrastructureProvider, url: "${at}"}]\n${more}`;
+
 const root = mkdtempSync(join(tmpdir(), 'slipway-clusterctl-'));
 const github = new FakeGitHub({
   'kubernetes-sigs/cluster-api-provider-azure': {
@@ -63,6 +66,7 @@ const github = new FakeGitHub({
     },
     files: { 'templates/plain.yaml': TEMPLATE },
   },
+  'acme/settings': { releases: { v1: { 'clusterctl.yaml': provider('/from/the/web') } } },
   'acme/private': { private: true, releases: { 'v1.0.0': files({ '1.0': 'v1beta2' }) } },
 });
 let home: string;
@@ -72,8 +76,6 @@ function configure(text: string | Buffer, folder = '.config/cluster-api'): void 
   mkdirSync(join(home, folder), { recursive: true });
   writeFileSync(join(home, folder, 'clusterctl.yaml'), text);
 }
-const provider = (at: string, more = '') =>
-  `providers: [{name: test, type: InfrastructureProvider, url: "${at}"}]\n${more}`;
 
 async function run(line: string, env: Record<string, string> = {}, input = '') {
   const [stdout, stderr] = [new PassThrough({ highWaterMark: 2 ** 24 }), new PassThrough()];
@@ -133,7 +135,7 @@ describe('generate cluster', () => {
   });
 
   test("a flavor's class comes first, and the variables that either file lacks are listed together", async () => {
-    const { items } = await json('generate cluster prod -i test -f topology -n fleet', { ZONE: 'a' });
+    const { items } = await json('generate cluster prod -i=test -f topology -n=fleet -v 5', { ZONE: 'a' });
     expect(items.map(({ kind, metadata }: any) => `${metadata.namespace}/${kind}`)).toEqual([
       'fleet/ClusterClass',
       'fleet/Cluster',
@@ -212,6 +214,13 @@ describe('the configuration', () => {
     expect((await json('generate provider -i test --describe', { BASE: root })).version).toBe('v1.10.0');
   });
 
+  test('is read from a URL', async () => {
+    const { items } = await json(
+      `config repositories --config ${github.url}/acme/settings/releases/download/v1/clusterctl.yaml`,
+    );
+    expect(items).toContainEqual({ name: 'test', type: 'InfrastructureProvider', url: '/from/the/web' });
+  });
+
   test('has all its faults named by line', async () => {
     configure(
       'providers:\n- {name: a, type: Infrastructure, url: /x}\n- {name: b, type: IPAMProvider}\ncert-manager: {timeout: 10}\nimages: []',
@@ -240,6 +249,17 @@ describe('the configuration', () => {
       labels: { 'clusterctl.cluster.x-k8s.io': '', 'cluster.x-k8s.io/provider': 'infrastructure-test' },
     });
   });
+});
+
+test('init list-images needs no cluster, and includes the images of cert-manager', async () => {
+  const certManager = writeRelease(root, 'cert-manager', 'v1.2.0', {
+    'components.yaml': COMPONENTS.replace('team/manager', 'certs'),
+  });
+  const core = writeRelease(root, 'cluster-api', 'v1.0.0', { 'components.yaml': COMPONENTS });
+  configure(
+    `providers: [{name: cluster-api, type: CoreProvider, url: "${core}"}]\ncert-manager: {url: "${certManager}", version: v1.2.0}`,
+  );
+  expect((await run('init list-images -b - -c -')).text).toBe('example.com/certs:v1\nexample.com/team/manager:v1\n');
 });
 
 describe('GitHub', () => {

@@ -2,7 +2,7 @@ import { type Command, Option } from 'commander';
 import { add, type Dispatch, timeout, withExamples } from '../../cli/definitions.ts';
 import type { Session } from '../../cli/session.ts';
 import type { DefineTool } from '../index.ts';
-import { withKubeconfig, withProviders, withSwitches } from './flags.ts';
+import { optionsOf, withKubeconfig, withProviders, withSwitches } from './flags.ts';
 
 const providers = (): Promise<typeof import('./providers.ts')> => import('./providers.ts');
 const templates = (): Promise<typeof import('./generate.ts')> => import('./generate.ts');
@@ -25,7 +25,7 @@ function performing<Options>(
   load: () => Promise<(session: Session, options: Options, name: string) => Promise<void>>,
 ): void {
   command.action(() =>
-    dispatch(async (session) => (await load())(session, command.optsWithGlobals() as Options, command.args[0] ?? '')),
+    dispatch(async (session) => (await load())(session, optionsOf(command) as Options, command.args[0] ?? '')),
   );
 }
 

@@ -2,6 +2,7 @@ import { posix } from 'node:path';
 import { stringify } from 'yaml';
 import type { InstalledProvider } from '../../capi/inventory.ts';
 import { byInstallOrder, checkNamespace, labelOf } from '../../capi/providers.ts';
+import { choicesIn } from '../../capi/selection.ts';
 import type { Session } from '../../cli/session.ts';
 import { indent, plural, printable, table } from '../../cli/text.ts';
 import { usageError } from '../../cli/usage.ts';
@@ -43,6 +44,8 @@ export async function init(session: Session, options: InitOptions): Promise<void
     validate: options.validate,
     providerTimeoutMs: providerTimeout(options),
   };
+  // A mistyped flag is reported before any cluster is asked.
+  choicesIn(request.providers);
   const { initProviders } = await import('../../operations/clusterctl/init.ts');
   const result = await configured(session, 'installing', options, (context, config) =>
     initProviders(context, { ...request, config }),

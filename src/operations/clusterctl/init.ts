@@ -22,7 +22,7 @@ import { type KubeconfigChoice, type Management, withManagement } from '../../ca
 import { byInstallOrder, CORE, isSame, labelOf, labelsOf, providerSubject } from '../../capi/providers.ts';
 import { Repositories } from '../../capi/repository.ts';
 import { imagesIn, withoutPlaceholders } from '../../capi/rewrite.ts';
-import { choicesIn, selectProviders, type Wish } from '../../capi/selection.ts';
+import { selectProviders, type Wish } from '../../capi/selection.ts';
 import { asStep } from '../../engine/as-step.ts';
 import { runSteps } from '../../engine/run.ts';
 import type { Step, Task } from '../../engine/step.ts';
@@ -128,7 +128,6 @@ function stepsOf(management: Management, request: InitRequest, work: Work, check
 /** Installs Cluster API providers, and returns once the webhooks of every provider answer every API server. */
 export function initProviders(context: Context, request: InitRequest): Promise<Initialized> {
   const started = Date.now();
-  choicesIn(request.providers);
   return withManagement(request.kubeconfig, context, async (management) => {
     const subject = { kind: 'Server', name: management.api.url };
     const work = await asStep(context, { id: 'fetch', title: 'fetching the providers', subject }, (task) =>
