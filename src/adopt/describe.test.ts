@@ -178,6 +178,7 @@ describe('what cannot be carried over', () => {
         'kube-apiserver',
         ({ spec }) => (spec.containers[0].env = [{ name: 'HTTPS_PROXY', value: 'http://a:secret@b' }]),
       )
+      .kubeletFlags('--image-credential-provider-config=/etc/providers.yaml', '--runtime-cgroups=/system.slice')
       .flags('etcd', '--listen-client-urls=https://0.0.0.0:2379');
     Object.assign(first.reading, {
       manifests: ['etcd.yaml', 'kube-vip.yaml'],
@@ -187,6 +188,7 @@ describe('what cannot be carried over', () => {
     expect(errors).toBe('');
     for (const name of ['HTTPS_PROXY', 'kube-vip.yaml on cp', 'hosts.toml', 'RootlessControlPlane', '0.0.0.0:2379'])
       expect(warnings).toContain(name);
-    expect(warnings).not.toContain('secret');
+    expect(warnings).toContain('/etc/providers.yaml on cp');
+    expect(warnings).not.toMatch(/secret|system\.slice/);
   });
 });

@@ -87,6 +87,20 @@ export function ownKubelet(
   };
 }
 
+/** These name a control group, a folder that the kubelet makes, or a file that every system has. */
+const NEEDS_NO_FILE = /cgroup|resolv|cert-dir|volume-?plugin|podLogsDir/i;
+
+/** The files and folders that the kubelet's own settings depend on. */
+export function filesOfKubelet(reading: Reading): string[] {
+  const settings = {
+    ...without(configOf(reading), DERIVED_FIELDS),
+    ...without(kubeletFlagsOf(reading), DERIVED_FLAGS),
+  };
+  return Object.entries(settings).flatMap(([name, value]) =>
+    typeof value === 'string' && value.startsWith('/') && !NEEDS_NO_FILE.test(name) ? [value] : [],
+  );
+}
+
 /** Refuses a kubelet or a runtime that Slipway's layout cannot take the place of. */
 export function reviewKubelet({ name, reading }: FoundMachine, remarks: Remarks): void {
   const refuse = (message: string, fix: string): void => remarks.refuse(machineSubject(name), message, fix);

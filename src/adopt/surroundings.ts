@@ -5,6 +5,7 @@ import { machineSubject, type Subject } from '../model/finding.ts';
 import { canonicalAddress } from '../util/cidr.ts';
 import type { OwnSettings } from './components.ts';
 import type { Found, FoundMachine, Remarks } from './found.ts';
+import { filesOfKubelet } from './kubelet.ts';
 import { manifestOf } from './manifest.ts';
 
 // What a cluster has around its settings: files, further static pods and its runtime's configuration.
@@ -55,6 +56,11 @@ export function reviewSurroundings({ machines, kubeadm }: Found, subject: Subjec
   if (runtime) {
     const message = `containerd's mirrors, proxy or runtimes stay as they are, and new machines do not get them: ${runtime}.`;
     remarks.warn(subject, message, 'If new machines need them, set spec.registry.mirrors and spec.proxy.');
+  }
+  const files = listedBy(machines, ({ reading, role }) => (role === 'etcd' ? [] : filesOfKubelet(reading)));
+  if (files) {
+    const message = `The kubelets' settings name files that new machines do not get: ${files}.`;
+    remarks.warn(subject, message, "Add them to the group's files before you add a machine to it.");
   }
   const { featureGates = {}, etcd, certificateValidityPeriod: validity = '8760h0m0s' } = kubeadm;
   const dropped = [
