@@ -13,6 +13,11 @@ let cluster: TestCluster;
 
 const start = (...args: string[]) => cluster.cli.start('clusterctl', ...args);
 const clusterctl = (...args: string[]) => start(...args, '-o', 'json').done;
+const answered = ({ checks }: any) =>
+  checks
+    .filter(({ status }: any) => status === 'passed')
+    .map(({ name }: any) => name.split('/')[1])
+    .sort();
 const inventory = async () =>
   JSON.parse(await cluster.kubectl(['get', 'providers', '-A', '-o', 'json'])).items.map(
     ({ metadata, type, version }: any) => `${metadata.namespace}/${metadata.name} ${type} ${version}`,
@@ -95,7 +100,7 @@ test('init, killed and repeated, returns once a late webhook answers, and the ve
   measured(`init with a webhook that listens ${LATE_MS / 1000} s late`, seconds);
   expect(applied.stdout).toContain('my-cluster-mp-0 created');
   expect(stderr).toMatch(/webhook\/late\.slipway\.test.* -> Service late\/late: .*connection refused/);
-  expect(json.checks.map(({ status }: any) => status)).toEqual(['passed', 'passed']);
+  expect(answered(json)).toEqual(['core.slipway.test', 'late.slipway.test']);
   expect(await inventory()).toEqual([
     'bootstrap/bootstrap-kubeadm BootstrapProvider v1.0.0',
     'control-plane/control-plane-kubeadm ControlPlaneProvider v1.0.0',
@@ -105,7 +110,7 @@ test('init, killed and repeated, returns once a late webhook answers, and the ve
   expect((await cluster.cli.ok('clusterctl', 'generate', 'cluster', ...flags)).stdout).toBe(objects);
   const again = await succeeding(clusterctl('init', '-i', 'late'));
   expect(again.json.providers.filter(({ installed }: any) => installed)).toEqual([]);
-  expect(again.json.checks).toHaveLength(2);
+  expect(answered(again.json)).toEqual(answered(json));
 });
 
 test('init names the hop to a webhook that never answers', async () => {
