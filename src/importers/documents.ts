@@ -17,18 +17,22 @@ type Lookup = (name: string) => string | undefined;
 /** `${NAME}`, `${NAME:-default}` or `${NAME:=default}`; or `$${`, which stands for `${`. */
 const VARIABLE = /\$\$\{|\$\{([A-Z_][A-Z0-9_]*)(?::[-=]([^{}\n]*))?\}/g;
 
+/** A "#" begins a comment after a space, unless it is in quotes. */
+const BEFORE_COMMENT = /^(?:"[^"]*"|'[^']*'|(?<=\S)#|[^#])*/;
+
 /** The other tools know no variables, so their files may hold shell: only the forms above are touched, outside comments. */
 function fillPlainly({ file, text }: TextFile, lookup: Lookup): Filled {
   const missing: { name: string; line: number }[] = [];
   const origins: number[] = [];
   const lines = text.split('\n').map((line, index) => {
+    const [code = ''] = BEFORE_COMMENT.exec(line) ?? [];
     const fill = (_: string, name?: string, fallback?: string): string => {
       if (name === undefined) return '${';
       const value = fallback === undefined ? lookup(name) : lookup(name) || fallback;
       if (value === undefined) missing.push({ name, line: index + 1 });
       return value ?? '';
     };
-    const filled = /^\s*#/.test(line) ? line : line.replace(VARIABLE, fill);
+    const filled = code.replace(VARIABLE, fill) + line.slice(code.length);
     origins.push(...filled.split('\n').map(() => index + 1));
     return filled;
   });

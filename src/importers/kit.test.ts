@@ -74,10 +74,10 @@ test('strict decoding names unknown fields and wrong types', () => {
 });
 
 test('all missing variables are listed at once, and shell and comments are left alone', () => {
-  const file = { file: 'f', path: '/f', text: '# ${NO}\na: ${B} ${A}\nb: ${C:-x} $${D} ${lower} $HOME $$' };
+  const file = { file: 'f', path: '/f', text: '# ${NO}\na: ${B} " #${A}" # ${NO}\nb: ${C:-x} $${D} ${lower} $HOME $$' };
   expect(() => fillVariables('eksa', [file], () => undefined)).toThrow('These variables are not set: A, B.');
   const [filled] = fillVariables('eksa', [file], (name) => ({ A: '1', B: '$&' })[name]);
-  expect(filled?.text).toBe('# ${NO}\na: $& 1\nb: x ${D} ${lower} $HOME $$');
+  expect(filled?.text).toBe('# ${NO}\na: $& " #1" # ${NO}\nb: x ${D} ${lower} $HOME $$');
 });
 
 test("a fault keeps the user's line when a variable has several", async () => {

@@ -6,6 +6,8 @@ import { preferCached } from '../release/index.ts';
 import { attachFiles } from '../spec/attachments.ts';
 import { type LoadedSpec, versionFinding } from '../spec/load.ts';
 import { unavailableFindings } from '../spec/unavailable.ts';
+import { COMMON_MINOR } from '../spec/version-finding.ts';
+import { minorOf, versionsOf } from '../spec/versions.ts';
 import { renderSpecAddons } from './addons.ts';
 import type { Context } from './context.ts';
 import type { Request } from './desired.ts';
@@ -26,9 +28,31 @@ export function withNetworkFlag(spec: LoadedSpec | undefined, finding: Finding):
   return { ...finding, fix, flags: ['--network-plugin', 'builtin'] };
 }
 
+/** Other tools' files pin a patch, which the release that a local cluster or a rehearsal would use may not have. */
+async function versionObstacle(context: Context, spec: LoadedSpec, request: Request): Promise<Finding | undefined> {
+  const { kubernetes, release, provider } = spec.cluster.spec;
+  const { version } = kubernetes;
+  const location = spec.locate(['spec', 'kubernetes', 'version']);
+  const unsupported = versionFinding(version, location);
+  if (unsupported || !version || !spec.format || provider.ssh) return unsupported;
+  if (await context.store.read(spec.cluster.metadata.name)) return undefined;
+  try {
+    await preferCached(context, { source: request.releaseSource ?? release.source, version, local: true });
+    return undefined;
+  } catch (error) {
+    const minor = versionsOf(version)?.patch.packages ? `1.${minorOf(version)}` : COMMON_MINOR;
+    return { ...findingOf(error), location, flags: ['--kubernetes-version', minor] };
+  }
+}
+
 /** What is wrong with the files and add-ons of a spec that cannot be planned, as it would be after its lift. */
-async function alsoWrong(context: Context, spec: LoadedSpec, request: Request): Promise<readonly Finding[]> {
-  const { kubernetes, release } = spec.cluster.spec;
+async function alsoWrong(
+  context: Context,
+  spec: LoadedSpec,
+  request: Request,
+  lifted: string | undefined,
+): Promise<readonly Finding[]> {
+  const { kubernetes, release, provider } = spec.cluster.spec;
   const step = {
     id: 'check',
     title: 'checking',
@@ -39,8 +63,8 @@ async function alsoWrong(context: Context, spec: LoadedSpec, request: Request): 
     await attachFiles(spec);
     const { source: releaseSource, version } = await preferCached(context, {
       source: request.releaseSource ?? release.source,
-      version: versionFinding(kubernetes.version) ? undefined : kubernetes.version,
-      local: true,
+      version: lifted ?? kubernetes.version,
+      local: !provider.ssh,
     });
     const run = async (task: Task): Promise<void> =>
       void (await renderSpecAddons(context, spec, { version, releaseSource }, task));
@@ -60,12 +84,14 @@ export async function obstaclesOf(context: Context, request: Request): Promise<F
   const { spec } = request;
   if (!spec) return [];
   const { cluster, blockers = [], locate } = spec;
-  const version = versionFinding(cluster.spec.kubernetes.version, locate(['spec', 'kubernetes', 'version']));
+  const version = await versionObstacle(context, spec, request);
   const unavailable = unavailableFindings(cluster, locate).map((finding) => ({ ...finding, ...LIFTS[finding.code] }));
   const own = [...unavailable.filter(isError), ...blockers];
   // In a native spec a wrong version is bad input, which is for `desiredRecord` to say.
   if (own.length === 0 && !(version && spec.format)) return [];
-  const others = (await alsoWrong(context, spec, request)).map((finding) => withNetworkFlag(spec, finding));
+  const others = (await alsoWrong(context, spec, request, version?.flags?.[1])).map((finding) =>
+    withNetworkFlag(spec, finding),
+  );
   const warnings = [...unavailable, ...spec.warnings].filter((each) => !isError(each) && each.code !== version?.code);
   return [...(version ? [version] : []), ...own, ...others, ...warnings];
 }

@@ -206,7 +206,9 @@ async function doomed(
 
 export async function remove(session: Session, given: string | undefined, options: Partial<Options>): Promise<void> {
   const { name, folder } = await doomed(session, given, options);
-  await removeCluster(session, name, { ...options, yes: true });
+  // EKS Anywhere does not ask, but it cannot delete a cluster without that cluster's kubeconfig in its folder.
+  const yes = options.yes || (await folder.kubeconfigOwner()) === 'slipway';
+  await removeCluster(session, name, { ...options, yes });
   await folder.removeOwnKubeconfig();
 }
 

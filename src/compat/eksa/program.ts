@@ -72,12 +72,13 @@ function addChanges(root: Command, run: Run, flags: IdleFlags): void {
   const remove = verb(
     verb(root, 'delete', 'Remove a cluster', deleting),
     'cluster',
-    'Remove a cluster and all its data, without asking',
+    'Remove a cluster and all its data. With its kubeconfig in NAME/, it does not ask',
     deleting,
   );
   flags
     .accept(lifted(remove), [...idle.MANAGEMENT, idle.WORKLOAD_KUBECONFIG, idle.FORCE_CLEANUP, ...idle.BMC_RPC])
     .argument('[NAME]', 'the cluster; or give its file')
+    .option('-y, --yes', 'do not ask, wherever the kubeconfig is')
     .addOption(filename())
     .option('--abandon-unreachable', 'go on without machines that cannot be reached')
     .action((name, options) => run((all, session) => all.remove(session, name, options)));

@@ -15,7 +15,7 @@ function entityOf(document: Field): Field {
 
 /** Only the template's name tells the version: `ubuntu-16.04_k8-1.17_weave-2.6.0`, `ubuntu-2004-kube-v1.21.2+vmware.1`. */
 function versionOf({ template }: Layout, { ledger }: Input): Draft {
-  const [, version] = /(?:k8s?-|kube-)v?(\d+\.\d+(?:\.\d+)?)/i.exec(template.peek() ?? '') ?? [];
+  const [, version] = /(?:k8s?|kube|tkgm?)-v?(\d+\.\d+(?:\.\d+)?)/i.exec(template.peek() ?? '') ?? [];
   if (version) return template.as(version);
   ledger.need({
     code: 'VERSION_UNKNOWN',

@@ -42,10 +42,10 @@ export function checkEntity(entity: Field, layout: Layout): void {
   checkPool(layout.nfs, 0, most);
 
   const kind = entity.get('kind');
-  const kinds = version === 1 ? ['native', 'TKG+'] : ['native', 'TKGm', 'TKG+'];
+  const kinds = ['native', 'TKGm', 'TKG+'];
   if (kind.peek() === 'TanzuKubernetesCluster') {
     kind.refuse('names a cluster of vSphere with Tanzu, which CSE only passes on', `Use one of: ${kinds.join(', ')}.`);
   } else if (kind.filled && !kinds.includes(kind.text() ?? '')) {
-    kind.refuse(`is not a kind of version ${version} of this format`, `Use one of: ${kinds.join(', ')}.`);
+    kind.refuse('is not a kind of cluster that CSE makes', `Use one of: ${kinds.join(', ')}.`);
   }
 }
