@@ -2,7 +2,7 @@ import { plainValue } from '../../util/yaml.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { nameThatFits } from '../lift.ts';
-import { looksSecret } from './boilerplate.ts';
+import { looksSecret } from '../secret-text.ts';
 import { fromBase64, selects, settle } from './fields.ts';
 import { renderYaml } from './go-template.ts';
 import { kindOf, nameOf } from './objects.ts';
@@ -68,7 +68,7 @@ function resourceOf(reference: Field, { objects, hasCloud }: Context): Software[
     leaveToProvider(reference);
     return [];
   }
-  if (!isSecret && !/^kind: *["']?Secret\b|"kind": *"Secret"/m.test(content))
+  if (!isSecret && !/^kind: *["']?Secret\b|"kind": *"Secret"|PRIVATE KEY-----/m.test(content))
     return [{ origin: object, name, network, source: { content: `${content}\n` } }];
   reference.lose(
     'shape',

@@ -10,12 +10,6 @@ export const JINJA = 'cloud-init would fill in its {{ }}, and Slipway does not';
 export const isHostNameJinja = (text: string): boolean =>
   /^\{\{[^}]*hostname[^}]*\}\}$/i.test(text) || /^\$\{COREOS_\w*HOSTNAME\}$/.test(text);
 
-/** Text that `convert` must not print. */
-export const looksSecret = (text: string): boolean =>
-  /PRIVATE KEY|:\/\/[^\s/:]+:[^\s/]+@|(password|passwd|secret|token|\bauth)["']?[ \t]*[:=][ \t]*["']?[^\s"'$]|--(password|token) +[^\s$-]/i.test(
-    text,
-  );
-
 /** The configuration of a cloud controller, which the provider derives. */
 export const isCloudConfig = (path: string): boolean =>
   /^\/etc\/(kubernetes\/(azure\.json|cloud\.conf|vsphere\.conf)|certs\/cacert)$/.test(path);
@@ -30,9 +24,28 @@ const HOST_NAME_COMMANDS = [
 
 export const setsHostName = (command: string): boolean => HOST_NAME_COMMANDS.some((form) => form.test(command.trim()));
 
-/** It makes kube-vip's static pod, or is part of the workaround that lets that pod start. */
-export const servesKubeVip = (pathOrCommand: string): boolean =>
-  /kube-vip[-\w]*\.(ya?ml|hosts|sh)\b|kube-vip manifest pod|ctr .*pull .*kube-vip/.test(pathOrCommand);
+/** The files of the workaround that lets kube-vip start. */
+export const isKubeVipHelper = (path: string): boolean =>
+  ['/etc/kube-vip.hosts', `${SCRIPT_FOLDER}/50-kube-vip-prepare.sh`].includes(path);
+
+export const touchesKubeVip = (command: string): boolean =>
+  /manifests\/kube-vip\.ya?ml|kube-vip manifest pod|ctr .*pull .*kube-vip/.test(command);
+
+const KUBE_VIP_STEPS = [
+  /^mkdir -p \/etc\/kubernetes\/manifests\/?$/,
+  /^ctr .*(pull \S*kube-vip\S*$|kube-vip manifest pod )/,
+  /^sed -i .*admin\.conf.* \/etc\/kubernetes\/manifests\/kube-vip\.ya?ml$/,
+  /^(if \[+ -f \/run\/kubeadm\/kubeadm\.yaml \]+|fi|true|)$/,
+];
+
+/** The command writes or mends kube-vip's static pod, and does nothing else. */
+export const onlyServesKubeVip = (command: string): boolean =>
+  touchesKubeVip(command) &&
+  command
+    .replace(/\\\n/g, '')
+    .split(/&&|\|\||[;\n]/)
+    .map((step) => step.trim().replace(/^then\b */, ''))
+    .every((step) => KUBE_VIP_STEPS.some((form) => form.test(step)));
 
 export interface FloatingAddress {
   readonly origin: Field;

@@ -93,6 +93,12 @@ test.each<[string, unknown, string]>([
   [`${WORKER}.preKubeadmCommands`, ['systemctl restart containerd'], 'LOSS_OF_SHAPE'],
   [`${WORKER}.postKubeadmCommands`, ['enrol --password ${VSPHERE_PASSWORD}'], 'LOSS_OF_SHAPE'],
   [`${WORKER}.files`, [{ path: '/etc/hosts', content: 'a', append: true }], 'LOSS_OF_SHAPE'],
+  [
+    `${CONFIG}.preKubeadmCommands`,
+    ['harden\nsed -i s/admin.conf/a/ /etc/kubernetes/manifests/kube-vip.yaml'],
+    'LOSS_OF_SHAPE',
+  ],
+  [`${CONFIG}.clusterConfiguration.controlPlaneEndpoint`, 'api.example.com:6443', 'LOSS_OF_SHAPE'],
   [`${WORKER}.mounts`, [['/dev/sdb', '/data']], 'LOSS_OF_SHAPE'],
   ['MachineDeployment.spec.template.spec.version', 'v1.33.1', 'LOSS_OF_SHAPE'],
   ['MachineDeployment.spec.template.spec.bootstrap.configRef.name', 'other', 'OBJECT_MISSING'],
@@ -125,6 +131,15 @@ test('files are decoded, and those with secrets become references', async () => 
     { secret: { env: 'FILE_C_CONF' } },
   ]);
   expect(JSON.stringify(loaded)).not.toContain(PASSWORD);
+});
+
+test('of the commands that name kube-vip, only those for its static pod are left out', async () => {
+  const commands = [
+    'sed -i s/super-admin.conf/admin.conf/ /etc/kubernetes/manifests/kube-vip.yaml',
+    'kubectl apply -f kube-vip-cloud-controller.yaml',
+  ];
+  const { controlPlane } = await specOf({ [`${CONFIG}.postKubeadmCommands`]: commands });
+  expect(controlPlane.commands.after).toEqual(commands.slice(1));
 });
 
 test('commands that share a shell stay in one', async () => {

@@ -1,16 +1,18 @@
 import { gunzipSync } from 'node:zlib';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
+import { looksSecret } from '../secret-text.ts';
 import {
   type FloatingAddress,
   floatingAddressIn,
   hasJinja,
   isCloudConfig,
   JINJA,
-  looksSecret,
+  isKubeVipHelper,
+  onlyServesKubeVip,
   SCRIPT_FOLDER,
-  servesKubeVip,
   setsHostName,
+  touchesKubeVip,
 } from './boilerplate.ts';
 import { isBase64 } from './fields.ts';
 import type { Context } from './providers/provider.ts';
@@ -55,13 +57,18 @@ function sourceOf(file: Field, text: string, { objects, input }: Context): Recor
   return { secret: referenceTo({ field: reference, text: value }, variable, input) };
 }
 
-function filesOf(config: Field, context: Context): { path: string; draft: Draft }[] {
+function filesOf(
+  config: Field,
+  context: Context,
+  floating: FloatingAddress | undefined,
+): { path: string; draft: Draft }[] {
   return config
     .get('files')
     .items()
     .flatMap((file) => {
       const [path, text] = [file.settle().get('path').peek() ?? '', textOf(file)];
-      if (servesKubeVip(path) || (context.hasCloud && isCloudConfig(path))) return [];
+      const servesKubeVip = floating && (floating.origin.node === file.node || isKubeVipHelper(path));
+      if (servesKubeVip || (context.hasCloud && isCloudConfig(path))) return [];
       const obstacle = obstacleTo(file, path, text);
       if (obstacle) {
         file.lose('shape', obstacle, 'Write it with the files or commands of a native spec.');
@@ -78,17 +85,26 @@ function filesOf(config: Field, context: Context): { path: string; draft: Draft 
 
 const NEEDS_RUNTIME =
   /(^|[;&|(`]|sudo) *(ctr|crictl|nerdctl|kubeadm) |systemctl [^;&|]*(containerd|kubelet)|kubeadm[-\w]*\.ya?ml/m;
+const RUNS_SCRIPTS = new RegExp(
+  String.raw`^(mkdir -p ${SCRIPT_FOLDER}|for script in \$\(find ${SCRIPT_FOLDER}/.*; done)$`,
+);
 const SHARES_STATE = /^\s*(cd|export|set|source|\.|umask|trap|then|else|fi|do|done)(\s|$)|^\s*\w+=/;
 
-function commandsOf(lists: readonly Field[], isBefore: boolean, hasScripts: boolean): Draft {
+function commandsOf(
+  lists: readonly Field[],
+  { isBefore, hasScripts, hasKubeVip }: Record<'isBefore' | 'hasScripts' | 'hasKubeVip', boolean>,
+): Draft {
   const kept = lists
     .flatMap((list) => list.items())
     .filter((field) => {
       const command = field.text() ?? '';
-      if (!command || setsHostName(command) || servesKubeVip(command)) return false;
-      if (!hasScripts && command.includes(SCRIPT_FOLDER) && /^(mkdir|for script) /.test(command)) return false;
+      if (!command || setsHostName(command) || (hasKubeVip && onlyServesKubeVip(command))) return false;
+      if (!hasScripts && RUNS_SCRIPTS.test(command.trim())) return false;
       const obstacle = [
         hasJinja(command) && JINJA,
+        hasKubeVip &&
+          touchesKubeVip(command) &&
+          "among other things it works on kube-vip's pod, which Slipway replaces",
         looksSecret(command) && 'it seems to hold a credential, which a spec never does',
         isBefore &&
           NEEDS_RUNTIME.test(command) &&
@@ -104,15 +120,17 @@ function commandsOf(lists: readonly Field[], isBefore: boolean, hasScripts: bool
 
 /** A group's `files` and `commands`. */
 export function contentsOf(config: Field, context: Context): Record<string, Draft> {
-  const files = filesOf(config, context);
+  const floating = config === context.layout.controlPlane.config ? floatingAddressOf(config) : undefined;
+  const hasKubeVip = floating !== undefined;
+  const files = filesOf(config, context, floating);
   const hasScripts = files.some(({ path }) => path.startsWith(SCRIPT_FOLDER));
   const boot = config.get('bootCommands');
   if (boot.filled) boot.note('runs once, and not at every boot', 'Install a systemd unit for what must be repeated.');
   return {
     files: files.map(({ draft }) => draft),
     commands: {
-      before: commandsOf([boot, config.get('preKubeadmCommands')], true, hasScripts),
-      after: commandsOf([config.get('postKubeadmCommands')], false, true),
+      before: commandsOf([boot, config.get('preKubeadmCommands')], { isBefore: true, hasScripts, hasKubeVip }),
+      after: commandsOf([config.get('postKubeadmCommands')], { isBefore: false, hasScripts: true, hasKubeVip }),
     },
   };
 }
@@ -122,6 +140,7 @@ export const floatingAddressOf = (config: Field): FloatingAddress | undefined =>
     ...config
       .get('files')
       .items()
+      .filter((field) => field.get('path').peek()?.startsWith('/etc/kubernetes/manifests/'))
       .map((field) => ({ field, text: textOf(field) ?? '' })),
     ...config
       .get('preKubeadmCommands')

@@ -1,6 +1,7 @@
 import { isManagedFlag, type ManagedComponent } from '../../spec/checks/settings.ts';
 import type { Field } from '../field.ts';
-import { hasJinja, JINJA, looksSecret } from './boilerplate.ts';
+import { looksSecret } from '../secret-text.ts';
+import { hasJinja, JINJA } from './boilerplate.ts';
 
 /** Flags by name: a mapping up to v1beta1, and then a list of names and values. */
 export function flagsIn(field: Field): Map<string, Field> {

@@ -63,6 +63,20 @@ function endpointOf(
   return { endpoint: chosen?.filled ? chosen.as({ host: chosen, port: port.as(number), type }) : undefined, names: [] };
 }
 
+/** Cluster API fills in kubeadm's endpoint only if it is empty. Another one there is kept as a name in the certificate. */
+function ownEndpointOf({ cluster, layout }: Context): Draft {
+  const own = layout.controlPlane.config.at('clusterConfiguration.controlPlaneEndpoint');
+  const host = own.text()?.replace(/^\[(.*)\](?::\d+)?$|^([^:]*):\d+$/, '$1$2');
+  const given = first([cluster.get('spec'), layout.infrastructure], 'controlPlaneEndpoint.host');
+  if (host === undefined || host === given.peek()) return undefined;
+  own.lose(
+    'shape',
+    "the nodes use the Cluster's endpoint, and this name only goes into the certificate",
+    "Make it the Cluster's controlPlaneEndpoint.",
+  );
+  return own.as(host);
+}
+
 function networkOf(cluster: Field, { controlPlane }: Layout): Record<string, Draft> {
   const [network, own] = [cluster.at('spec.clusterNetwork'), controlPlane.config.at('clusterConfiguration.networking')];
   const port = network.get('apiServerPort');
@@ -105,6 +119,7 @@ function draftOf(cluster: Field, layout: Layout, objects: Objects, input: Input)
   const infrastructure = provider.read(context);
   const { controlPlane, version } = layout;
   const { endpoint, names } = endpointOf(context, infrastructure);
+  names.push(ownEndpointOf(context));
   const { addons, plugin } = addonsOf(context);
   cluster
     .at('spec.managedExternalEtcdRef')

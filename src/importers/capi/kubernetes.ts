@@ -38,7 +38,7 @@ function loseImages(cluster: Field): void {
 export function kubernetesOf(config: Field, hasCloud: boolean, moreNames: readonly Draft[]): Record<string, Draft> {
   const cluster = config.get('clusterConfiguration');
   // Cluster API fills these in from the Cluster and the control plane.
-  settle(cluster, 'apiVersion', 'kind', 'clusterName', 'kubernetesVersion', 'controlPlaneEndpoint');
+  settle(cluster, 'apiVersion', 'kind', 'clusterName', 'kubernetesVersion');
   loseImages(cluster);
   cluster
     .at('etcd.external')

@@ -113,6 +113,27 @@ function bastionOf(bastion: Field): Draft {
   return bastion.as({ size: resourceOf(machine.get('flavor')), image: resourceOf(machine.get('image')) });
 }
 
+/** The rules with which the provider's own templates let Calico through. */
+const isForCalico = (rule: Field): boolean =>
+  rule.get('remoteManagedGroups').filled &&
+  (rule.get('portRangeMax').peek() === '179' || /^(4|ipip)$/.test(rule.get('protocol').peek() ?? ''));
+
+function loseSecurityGroups(spec: Field): void {
+  const groups = spec.get('managedSecurityGroups').settle();
+  const allowAll = first([groups, spec], 'allowAllInClusterTraffic');
+  const isOpen = allowAll.boolean();
+  const why = 'Slipway opens all traffic among the machines, and only the API and SSH to others';
+  const fix = 'Put further rules in a group of your own, and name it in securityGroups.';
+  const lists = groups.keys
+    .filter((key) => key.endsWith('Rules'))
+    .map((key) => groups.get(key))
+    .filter((rules) => rules.filled);
+  for (const rules of lists) rules.lose(isOpen || rules.items().every(isForCalico) ? 'minor' : 'security', why, fix);
+  if (isOpen === false) allowAll.lose('security', why, 'Set it to true.');
+  else if (!isOpen && lists.length === 0 && groups.present && groups.peek() !== 'false')
+    groups.note(`opens only Kubernetes' own ports, but ${why}`, 'Set allowAllInClusterTraffic: true.');
+}
+
 export const openstack: Provider = {
   hasCloud: true,
   read(context) {
@@ -128,16 +149,7 @@ export const openstack: Provider = {
     const port = first(spec, 'apiServer.port', 'apiServerPort');
     if ((port.integer() ?? 6443) !== 6443) port.lose('shape', 'the load balancer listens on 6443');
     balancer.get('additionalPorts').lose('shape', 'the load balancer carries the API only');
-    const groups = spec.get('managedSecurityGroups').settle();
-    for (const key of groups.keys.filter((each) => each.endsWith('Rules')))
-      groups
-        .get(key)
-        .lose(
-          'minor',
-          'Slipway opens all traffic among the machines, and only the API and SSH to others',
-          'Put further rules in a group of your own, and name it in securityGroups.',
-        );
-    spec.get('allowAllInClusterTraffic').settle();
+    loseSecurityGroups(spec);
     const zones = spec.get('controlPlaneAvailabilityZones').texts();
     return {
       provider: {

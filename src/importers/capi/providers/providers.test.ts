@@ -128,6 +128,11 @@ test.each([
   });
 });
 
+test('OpenStack: machines that are closed to one another are not opened in silence', async () => {
+  const { codes } = await on('OpenStack', { managedSecurityGroups: { allowAllInClusterTraffic: false } }, {});
+  expect(codes).toEqual(['LOSS_OF_SECURITY']);
+});
+
 test('Cloud Director: a password in the cluster itself, a proxy and a further network', async () => {
   const cluster = {
     site: 'vcd.example.com',
