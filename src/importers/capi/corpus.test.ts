@@ -39,7 +39,8 @@ describe.skipIf(!isThere)('the corpus of real files (skipped where it is absent)
     const extras = needsClass ? [join(CORPUS, 'capi/clusterclass/docker-quick-start.yaml')] : [];
     const loaded = await loadSpec(join(CORPUS, entry.file), { env, extras });
     const { metadata, spec } = loaded.cluster;
-    const count = (label: number | null) => label ?? expect.any(Number);
+    const anyCount = expect.any(Number);
+    const count = (label: number | null) => label ?? anyCount;
     expect([metadata.name, spec.kubernetes.version, providerName(spec), spec.etcd]).toEqual([
       entry.name ?? 'sample',
       entry.kubernetesVersion?.replace(/[-+].*/, '') ?? '1.34.1',
