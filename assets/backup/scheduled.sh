@@ -78,8 +78,9 @@ seal() { if [ -n "$RECIPIENTS" ]; then age $(printf ' -r %s' $RECIPIENTS); else 
 
 back_up() {
   place_list >listing
-  save_snapshot
+  # A snapshot shows the moment at which it begins. By its end, a rotation may have retired a key that it needs.
   take_state
+  save_snapshot
   printf '{"format":"slipway-backup","formatVersion":1,"cluster":{"name":"%s","id":"%s"},"createdAt":"%s"}\n' \
     "$NAME" "$ID" "$(date -u -d "@$now" +%Y-%m-%dT%H:%M:%SZ)" >backup.json
   sha256sum backup.json state.json etcd.db >SHA256SUMS
