@@ -27,6 +27,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'change/servers': [previous],
   'change/upgrade': [previous],
   'import/core': [hosts],
+  'import/reports': [oldest],
   'local/versions': [previous, oldest],
   'local/docker': [docker],
   'local/upstream': [mirrors],
