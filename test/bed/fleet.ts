@@ -3,6 +3,7 @@ import { applyObjects } from '../../src/addons/apply.ts';
 import { coreKind, customKinds, type Kind, listObjects } from '../../src/capi/kinds.ts';
 import type { KubeObject } from '../../src/kube/objects.ts';
 import { Once } from '../../src/util/once.ts';
+import type { Review } from './admission.ts';
 import type { ThrowawayApi } from './api-server.ts';
 import { CORE, coreDefinitions, INFRASTRUCTURE, looseDefinition } from './capi.ts';
 
@@ -133,3 +134,26 @@ export async function portraitOf(server: ThrowawayApi, namespace: string): Promi
   });
   return Object.fromEntries(objects.map((object) => [names.get(object.metadata.uid), portrait(object)]));
 }
+
+export const is = (operation: string, kind: string) => (review: Review) =>
+  review.operation === operation && review.kind === kind;
+
+/** One write of each phase of a move, in order, with the side that sees it. */
+export const KILLS: [string, 'source' | 'target', (review: Review) => unknown][] = [
+  ['pausing', 'source', is('UPDATE', 'Cluster')],
+  ['creating the Cluster', 'target', is('CREATE', 'Cluster')],
+  ['creating a Machine', 'target', is('CREATE', 'Machine')],
+  ['noting that all is copied', 'source', ({ object }) => object?.metadata.annotations?.['slipway.dev/move-copied']],
+  ['deleting a Machine', 'source', is('DELETE', 'Machine')],
+  ['deleting the Cluster', 'source', is('DELETE', 'Cluster')],
+  ['deleting the class', 'source', is('DELETE', 'ClusterClass')],
+  [
+    'resuming',
+    'target',
+    ({ kind, object, oldObject }) =>
+      kind === 'ClusterClass' &&
+      oldObject &&
+      !object.metadata.annotations?.[`${CORE}/paused`] &&
+      !object.metadata.annotations?.['slipway.dev/move'],
+  ],
+];

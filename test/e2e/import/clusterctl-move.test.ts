@@ -7,7 +7,7 @@ import { startApiServer, type ThrowawayApi } from '../../bed/api-server.ts';
 import { CAPI_CORPUS, CORE, INFRASTRUCTURE } from '../../bed/capi.ts';
 import { Cli, succeeding } from '../../bed/cli.ts';
 import { measured } from '../../bed/cluster.ts';
-import { installDefinitions, makeFleet, maker, objectsIn, portraitOf, put } from '../../bed/fleet.ts';
+import { installDefinitions, is, KILLS, makeFleet, maker, objectsIn, portraitOf, put } from '../../bed/fleet.ts';
 
 const signal = new AbortController().signal;
 const cli = new Cli();
@@ -98,27 +98,6 @@ test('objects arrive paused and with their owners, and nothing is deleted before
   expect((await succeeding(move('plain').done)).json.objects).toEqual([]);
 });
 
-const is = (operation: string, kind: string) => (review: Review) =>
-  review.operation === operation && review.kind === kind;
-const KILLS: [string, keyof typeof hooks, (review: Review) => unknown][] = [
-  ['pausing', 'source', is('UPDATE', 'Cluster')],
-  ['creating the Cluster', 'target', is('CREATE', 'Cluster')],
-  ['creating a Machine', 'target', is('CREATE', 'Machine')],
-  ['noting that all is copied', 'source', ({ object }) => object?.metadata.annotations?.['slipway.dev/move-copied']],
-  ['deleting a Machine', 'source', is('DELETE', 'Machine')],
-  ['deleting the Cluster', 'source', is('DELETE', 'Cluster')],
-  ['deleting the class', 'source', is('DELETE', 'ClusterClass')],
-  [
-    'resuming',
-    'target',
-    ({ kind, object, oldObject }) =>
-      kind === 'ClusterClass' &&
-      oldObject &&
-      !object.metadata.annotations?.[`${CORE}/paused`] &&
-      !object.metadata.annotations?.['slipway.dev/move'],
-  ],
-];
-
 test('a move that is killed in every phase, one after the other, is finished by the same command', async () => {
   const before = await fleet('battered');
   for (const [phase, side, matches] of KILLS) {
@@ -127,11 +106,9 @@ test('a move that is killed in every phase, one after the other, is finished by 
     expect(new Set(all.map(({ kind, metadata }) => `${kind}/${metadata.name}`)), phase).toEqual(
       new Set(Object.keys(before)),
     );
-    if (phase !== 'pausing')
-      expect(
-        all.filter(({ kind, spec }: any) => kind === 'Cluster' && !spec.paused),
-        phase,
-      ).toEqual([]);
+    const running = all.filter(({ kind, spec }: any) => kind === 'Cluster' && !spec.paused);
+    // The very first write may not have been stored yet.
+    expect(running.length, phase).toBeLessThanOrEqual(phase === 'pausing' ? 1 : 0);
   }
   await succeeding(move('battered').done);
   await expectState('battered', {}, before);
