@@ -1,4 +1,4 @@
-import { mkdir, rm } from 'node:fs/promises';
+import { mkdir, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Event } from '../model/event.ts';
 import type { Bucket } from '../s3/bucket.ts';
@@ -214,7 +214,12 @@ class LockedObject<T> implements Lock<T> {
     return (this.#released ??= this.#queue.then(async () => {
       const known = this.#version !== undefined || this.lost.aborted;
       const exists = known || (await this.#object.exists(AbortSignal.timeout(LAST_LOOK_MS)).catch(() => true));
-      if (!exists) await rm(this.#directory, { recursive: true, force: true }).catch(() => undefined);
+      // Removing the folder fails, as it should, unless it is empty.
+      if (!exists)
+        await this.#folder
+          .sweepRemains()
+          .then(() => rmdir(this.#directory))
+          .catch(() => undefined);
       await this.#held.release({ forGood: !exists });
     }));
   }

@@ -117,8 +117,7 @@ class LockedDirectory<T> implements Lock<T> {
   async #tidyAndRelease(): Promise<void> {
     const tidied = this.#inTurn(async () => {
       const exists = await hasState(this.#directory);
-      // A state.json.bak is somebody's repair in progress, and may be the only copy of the cluster's keys.
-      await this.#folder.sweep(exists ? isTemporary : (name) => !name.startsWith(STATE));
+      await (exists ? this.#folder.sweep(isTemporary) : this.#folder.sweepRemains());
     });
     // What is left is tidied by the next holder, and a failure here must not hide the operation's own.
     await tidied.catch(() => undefined);

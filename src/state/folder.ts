@@ -2,7 +2,7 @@ import { appendFileSync, renameSync, statSync } from 'node:fs';
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Event } from '../model/event.ts';
-import { ignoring, writeAtomically } from '../util/files.ts';
+import { ignoring, isTemporary, writeAtomically } from '../util/files.ts';
 import { LOCK_DIRECTORY } from './directory-lock.ts';
 import { SAFE_NAME } from './errors.ts';
 
@@ -56,6 +56,11 @@ export class Folder {
     const old = others.toSorted().slice(0, 1 - BUNDLES_KEPT);
     await this.sweep((each) => old.includes(each));
     return file;
+  }
+
+  /** With no state. A backup key or a snapshot stays: the state may have been moved aside for a restore that needs them. */
+  sweepRemains(): Promise<void> {
+    return this.sweep((name) => isTemporary(name) || [JOURNAL, OLDER_JOURNAL].includes(name));
   }
 
   async sweep(unwanted: (name: string) => boolean): Promise<void> {

@@ -45,6 +45,17 @@ export function storeContract(newStore: NewStore): void {
     expect([await store.list(), existsSync(published), existsSync(bundle)]).toEqual([['a', 'dev-2'], false, false]);
   });
 
+  test('a command that finds no state leaves the keys and snapshots beside it alone', async () => {
+    const store = newStore()();
+    const earlier = await store.lock('dev', 'backup');
+    const kept = await Promise.all(
+      ['backup.key', 'state.json.bak', 'etcd-before-1.34.3.db'].map((name) => earlier.publish(name, name)),
+    );
+    await earlier.release();
+    await (await store.lock('dev', 'restore')).release();
+    expect([await store.list(), kept.filter((path) => existsSync(path))]).toEqual([[], kept]);
+  });
+
   test('of many that ask at once one gets the lock, and the others are told who', async () => {
     const open = newStore();
     await seed(open());
