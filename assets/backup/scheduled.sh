@@ -68,6 +68,8 @@ save_snapshot() {
 
 # Secrets could not be read from a backup whose state lacks their key.
 take_state() {
+  [ ! -s $OWN/own-keys.sha256 ] || sha256sum -c --status $OWN/own-keys.sha256 ||
+    fail "the encryption configuration differs from the one in the state, which \`slipway backup $NAME\` brings up to date"
   cp $OWN/state.json state.json
   [ ! -f $ENCRYPTION ] || tr '{,' '\n\n' <$ENCRYPTION | field secret | while read -r secret; do
     printf '%s\n' "$secret" | grep -qFf - state.json || fail "this machine's copy of the state is out of date"

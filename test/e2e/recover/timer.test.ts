@@ -150,6 +150,23 @@ test('a failure is reported, removes nothing, and leaves the turn to another con
   expect((await warnings())[0]).toContain('The last scheduled backup is 336h old');
 });
 
+test("none is made while the state lacks an adopted cluster's own keys", async () => {
+  const host = hosts[2]!;
+  const path = '/etc/kubernetes/own keys.yaml';
+  const configOf = (secret: string) => `kind: EncryptionConfiguration\nsecret: ${secret}\n`;
+  const keep = (secret: string) => {
+    const files = [{ path, mode: '0600', content: btoa(configOf(secret)) }];
+    const text = keepTimerState({ ...record, adopted: { files, allocatesPodRanges: true, inherited: [] } });
+    return runScript(host, { purpose: 'keep the state', text }, signal);
+  };
+  await installTimer(host, settings(join(host.root, 'adopted')), 'stamp', signal);
+  host.write(path, configOf('new'));
+  await keep('old');
+  expect((await tick(host)).stderr).toContain('slipway backup sample');
+  await keep('new');
+  expect((await tick(host)).stdout).toContain('Wrote');
+});
+
 test('a directory takes a plain archive, but none whose state lacks the key of the Secrets', async () => {
   const directory = join(first.root, "my $backups's");
   await installTimer(first, settings(directory, { recipients: [] }), 'stamp', signal);
