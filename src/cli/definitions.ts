@@ -5,6 +5,9 @@ import { parseDuration } from './usage.ts';
 /** Runs a command's work. The work is imported only then, which keeps --help and completion quick. */
 export type Dispatch = (work: (session: Session) => Promise<void>) => Promise<void>;
 
+/** Adds another tool's own verbs and flags to `program`, which stands for that tool and has none of Slipway's options. */
+export type DefineTool = (program: Command, dispatch: Dispatch) => void;
+
 export const EXAMPLES = new WeakMap<Command, readonly string[]>();
 
 export const name = (): Argument => new Argument('[NAME]', 'the cluster; may be left out when there is only one');

@@ -1,8 +1,4 @@
-import type { Command } from 'commander';
-import type { Dispatch } from '../cli/definitions.ts';
-
-/** Adds a tool's own verbs and flags to `program`, which stands for that tool and has none of Slipway's options. */
-export type DefineTool = (program: Command, dispatch: Dispatch) => void;
+import type { DefineTool } from '../cli/definitions.ts';
 
 export interface Tool {
   readonly summary: string;

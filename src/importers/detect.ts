@@ -1,5 +1,5 @@
 import type { YamlLimits } from '../util/yaml.ts';
-import type { Format, Importer } from './importer.ts';
+import type { Format } from './importer.ts';
 
 /** Templates carry whole add-ons in ConfigMaps, so they may be larger than a native spec. */
 export const IMPORT_LIMITS: YamlLimits = { maxBytes: 8 * 2 ** 20, maxDepth: 100, maxAliasedValues: 50_000 };
@@ -35,11 +35,3 @@ export function detectFormat(whole: string): Format | undefined {
   const isCseKind = valuesOf(text, 'kind').some((kind) => /^(native|TKGm|TKG\+|TanzuKubernetesCluster)$/i.test(kind));
   return isCseKind && versions.length === 0 ? 'cse' : undefined;
 }
-
-/** Loaded only when a file of that format is read. */
-export const IMPORTERS: Readonly<Partial<Record<Format, () => Promise<Importer>>>> = {
-  eksa: async () => (await import('./eksa/index.ts')).importEksa,
-  capi: async () => (await import('./capi/index.ts')).importCapi,
-  cse: async () => (await import('./cse/index.ts')).importCse,
-  kubeone: async () => (await import('./kubeone/index.ts')).importKubeone,
-};

@@ -2,11 +2,10 @@ import { refuseOnErrors } from '../model/error.ts';
 import { clusterSchema } from '../spec/schema.ts';
 import { inputFor } from '../spec/shape.ts';
 import { byPosition } from '../util/yaml.ts';
-import { IMPORTERS, TOOL_NAMES } from './detect.ts';
 import { documentsOf, fillVariables } from './documents.ts';
 import { finish, type Finished } from './draft.ts';
 import type { Field } from './field.ts';
-import type { Companions, Files, Format, TextFile } from './importer.ts';
+import type { Companions, Files, Format, Importer, TextFile } from './importer.ts';
 import { Ledger } from './ledger.ts';
 
 export interface ImportRequest {
@@ -23,10 +22,17 @@ export interface Imported extends Pick<Finished, 'originOf'> {
   readonly ledger: Ledger;
 }
 
+/** Loaded only when a file of that format is read. */
+const IMPORTERS: Readonly<Record<Format, () => Promise<Importer>>> = {
+  eksa: async () => (await import('./eksa/index.ts')).importEksa,
+  capi: async () => (await import('./capi/index.ts')).importCapi,
+  cse: async () => (await import('./cse/index.ts')).importCse,
+  kubeone: async () => (await import('./kubeone/index.ts')).importKubeone,
+};
+
 /** Converts another tool's files. Throws, with every reason, if that tool would reject them. */
 export async function importFiles({ format, main, companions, files, variable }: ImportRequest): Promise<Imported> {
-  const importer = await IMPORTERS[format]?.();
-  if (!importer) throw new TypeError(`There is no importer for ${TOOL_NAMES[format]}.`);
+  const importer = await IMPORTERS[format]();
   const ledger = new Ledger();
   const roots: Field[] = [];
   const parse = (file: Pick<TextFile, 'file' | 'text'>): Field[] => {

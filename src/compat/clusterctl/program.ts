@@ -1,7 +1,6 @@
 import { type Command, Option } from 'commander';
-import { add, type Dispatch, timeout, withExamples } from '../../cli/definitions.ts';
+import { add, type DefineTool, type Dispatch, timeout, withExamples } from '../../cli/definitions.ts';
 import type { Session } from '../../cli/session.ts';
-import type { DefineTool } from '../index.ts';
 import { optionsOf, withKubeconfig, withProviders, withSwitches } from './flags.ts';
 
 const providers = (): Promise<typeof import('./providers.ts')> => import('./providers.ts');

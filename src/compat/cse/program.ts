@@ -1,8 +1,7 @@
 import { type Command, Option } from 'commander';
-import { add, timeout } from '../../cli/definitions.ts';
+import { add, type DefineTool, timeout } from '../../cli/definitions.ts';
 import { addOptions, liftOptions } from '../../cli/import-options.ts';
 import type { Session } from '../../cli/session.ts';
-import type { DefineTool } from '../index.ts';
 
 const commands = (): Promise<typeof import('./commands.ts')> => import('./commands.ts');
 

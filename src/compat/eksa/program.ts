@@ -1,10 +1,9 @@
 import { type Command, Option } from 'commander';
-import { add, timeout, withExamples } from '../../cli/definitions.ts';
+import { add, type DefineTool, timeout, withExamples } from '../../cli/definitions.ts';
 import { addOptions, liftOptions } from '../../cli/import-options.ts';
 import type { Session } from '../../cli/session.ts';
 import { ownVersion } from '../../cli/version.ts';
 import { IdleFlags } from '../idle-flags.ts';
-import type { DefineTool } from '../index.ts';
 import * as idle from './idle-flags.ts';
 
 type Commands = typeof import('./commands.ts');

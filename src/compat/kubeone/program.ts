@@ -1,11 +1,10 @@
 import { type Command, Option } from 'commander';
-import { add, timeout, withExamples } from '../../cli/definitions.ts';
+import { add, type DefineTool, timeout, withExamples } from '../../cli/definitions.ts';
 import { addOptions, liftOptions } from '../../cli/import-options.ts';
 import type { Session } from '../../cli/session.ts';
 import { parseDuration } from '../../cli/usage.ts';
 import { ownVersion } from '../../cli/version.ts';
 import { acceptValues, type Idle, IdleFlags } from '../idle-flags.ts';
-import type { DefineTool } from '../index.ts';
 import type { Options } from './commands.ts';
 
 type Commands = typeof import('./commands.ts');

@@ -24,7 +24,7 @@ export const configReference = (project: Project, key: ConfigKey): SecretRef | u
 function checkProvider(project: Project, name: string): void {
   const { manifest, credentials, input } = project;
   const provider = manifest.get('cloudProvider');
-  const require = (key: ConfigKey): void => {
+  const demand = (key: ConfigKey): void => {
     if (configField(project, key).filled || !project.hasManifest) return;
     const [says, fix] = [`is required for the ${name} provider`, 'Put it in the manifest or in the credentials file.'];
     if (input.companions.credentials) return provider.get(key).refuse(says, fix);
@@ -40,8 +40,8 @@ function checkProvider(project: Project, name: string): void {
     provider.get('cloudConfig').refuse('is in the credentials file too', 'Keep one of them.');
   }
   const noDrivers = provider.get('disableBundledCSIDrivers').boolean();
-  if (['azure', 'openstack', 'vsphere'].includes(name)) require('cloudConfig');
-  if (name === 'vsphere' && project.version > 1 && !noDrivers) require('csiConfig');
+  if (['azure', 'openstack', 'vsphere'].includes(name)) demand('cloudConfig');
+  if (name === 'vsphere' && project.version > 1 && !noDrivers) demand('csiConfig');
   const csi = configField(project, 'csiConfig');
   if (csi.filled && noDrivers) csi.refuse('is mutually exclusive with disableBundledCSIDrivers', 'Remove one of them.');
   else if (csi.filled && name !== 'vsphere') csi.refuse('is supported only for vSphere clusters', 'Remove it.');
