@@ -13,6 +13,7 @@ import type { Request } from '../../operations/desired.ts';
 import { groupsOf, providerName } from '../../spec/groups.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
 import type { Cluster } from '../../spec/schema.ts';
+import type { ClusterRecord } from '../../state/record.ts';
 import { writeAtomically } from '../../util/files.ts';
 import { fileError } from '../../util/text.ts';
 import { ignoredBy } from '../idle-flags.ts';
@@ -52,25 +53,42 @@ const refusal = (code: Uppercase<string>, name: string, message: string, fix: st
 const addressesOf = ({ spec }: Cluster): string[] =>
   groupsOf(spec).flatMap(({ group }) => group.hosts?.map(({ address }) => address) ?? []);
 
+const recordOf = async (session: Session, name: string): Promise<ClusterRecord | undefined> =>
+  (await session.operate({ doing: 'reading the state', silent: true }, ({ store }) => store.read(name)))?.value;
+
+/** The cluster's hosts that the files do not list. KubeOne would leave those alone, and Slipway would wipe them. */
+const unlisted = (record: ClusterRecord | undefined, files: Cluster): string[] =>
+  record?.machines.flatMap(({ host }) => (host === undefined || addressesOf(files).includes(host) ? [] : host)) ?? [];
+
 /** The stored cluster that the files describe. KubeOne goes by the hosts, so the same name alone is not enough. */
-async function storedCluster(session: Session, options: Options): Promise<Cluster> {
+async function storedCluster(session: Session, options: Options, needsAll = false): Promise<Cluster> {
   const { cluster, locate } = await load(session, options);
   const { name } = cluster.metadata;
   if (locate(['metadata', 'name']).line === undefined && (options.clusterName ?? options.provider) === undefined) {
     throw usageError('The manifest does not name the cluster.', "Give Terraform's output with -t, as for apply.");
   }
-  const found = await session.operate({ doing: 'reading the state', silent: true }, ({ store }) => store.read(name));
+  const found = await recordOf(session, name);
   if (!found) {
     const adopt = session.hint('adopt', '-f', options.manifest, ...(options.tfjson ? ['-t', options.tfjson] : []));
     const fix = `If KubeOne made it, take it over with \`${adopt}\`. \`${session.hint('list')}\` shows the clusters that Slipway has.`;
     throw refusal('CLUSTER_NOT_FOUND', name, `Slipway has no cluster named "${name}".`, fix);
   }
-  const stored = found.value.cluster;
+  const stored = found.cluster;
   const [listed, held] = [addressesOf(cluster), addressesOf(stored)];
   const isSame =
     listed.length > 0
       ? listed.some((address) => held.includes(address))
       : providerName(cluster.spec) === providerName(stored.spec);
+  const others = needsAll ? unlisted(found, cluster) : [];
+  if (isSame && others.length > 0) {
+    const fix = `List them too, or remove the whole cluster with \`${session.hint('delete', name)}\`.`;
+    throw refusal(
+      'CLUSTER_MISMATCH',
+      name,
+      `The cluster also has hosts that these files do not list: ${others.join(', ')}.`,
+      fix,
+    );
+  }
   if (isSame) return stored;
   const message = `Slipway's cluster "${name}" is on other machines than those of these files.`;
   throw refusal(
@@ -143,8 +161,14 @@ export async function apply(session: Session, given: Options): Promise<void> {
 
   const { releaseSource, pruneData, dropGroups, abandonUnreachable, allowRemovedApis } = options;
   const request = { spec, releaseSource, pruneData, dropGroups, abandonUnreachable, allowRemovedApis };
-  if (!options.yes) await askFirst(session, request, options);
-  await applyRequest(session, request, { ...options, file: options.manifest }, async () => {
+  const leaving = options.yes && !given.yes ? unlisted(await recordOf(session, name), spec.cluster) : [];
+  if (leaving.length > 0) {
+    const why = `it does not cover resetting the hosts that have left the files (${leaving.join(', ')})`;
+    session.warn([ignored('--auto-approve', why, 'List them again, or agree with --yes.')]);
+  }
+  const yes = options.yes && leaving.length === 0;
+  if (!yes) await askFirst(session, request, { ...options, yes });
+  await applyRequest(session, request, { ...options, yes, file: options.manifest }, async () => {
     await writeAtomically(file, await kubeconfigOf(session, name)).catch(unwritable);
     return file;
   });
@@ -161,7 +185,7 @@ export async function reset(session: Session, options: Options): Promise<void> {
       .filter(([, value]) => value !== undefined)
       .map(([flag]) => ignored(flag, why, 'Delete those objects first, or keep them.')),
   );
-  const cluster = await storedCluster(session, options);
+  const cluster = await storedCluster(session, options, true);
   if (options.destroyWorkers === false) refuseIfDynamic(cluster, '--destroy-workers');
   await remove(session, cluster.metadata.name, consenting(options));
 }

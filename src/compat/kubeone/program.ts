@@ -42,7 +42,7 @@ function verb(parent: Command, word: string, summary: string, example: string): 
 
 const changing = (command: Command): Command =>
   addSwitch(command, '-y, --auto-approve', 'do not ask')
-    .option('--yes', 'the same as --auto-approve')
+    .option('--yes', 'as --auto-approve, and also agree to reset hosts that have left the files')
     .option('--abandon-unreachable', 'go on without hosts that cannot be reached; they keep what runs on them')
     .addOption(timeout());
 

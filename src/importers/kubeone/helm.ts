@@ -3,7 +3,7 @@ import { parseYaml } from '../../util/yaml.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { nameThatFits } from '../lift.ts';
-import { hasLogin, looksSecret, pointerTo, type Project, secretInManifest, workingPath } from './project.ts';
+import { isSecret, pointerTo, type Project, secretInManifest, workingPath } from './project.ts';
 
 /** Inline values, down to the fields that each replace what was there before. */
 type Tree = Map<string, Tree | Field>;
@@ -48,21 +48,21 @@ function valuesOf(project: Project, entries: Field): Record<string, Draft> {
       return path && field.as(path);
     });
   const secretValues: Record<string, Draft> = {};
-  const draftOf = (part: Tree | Field, path: readonly (string | number)[]): Draft => {
+  const draftOf = (part: Tree | Field, path: readonly (string | number)[], name = String(path.at(-1))): Draft => {
     const pairs = part instanceof Map ? [...part] : part.node?.kind === 'map' ? part.entries() : undefined;
-    if (pairs) return Object.fromEntries(pairs.map(([key, each]) => [key, draftOf(each, [...path, key])]));
+    if (pairs) {
+      // In a list of variables, `value` goes by the name beside it.
+      const label = part instanceof Map ? undefined : part.get('name').peek();
+      return Object.fromEntries(
+        pairs.map(([key, each]) => [key, draftOf(each, [...path, key], key === 'value' ? label : key)]),
+      );
+    }
     const field = part as Field;
     if (field.node?.kind === 'list') return field.items().map((item, index) => draftOf(item, [...path, index]));
     const value = (field.value() ?? null) as Draft;
-    // A toleration's `key` is no secret, and `existingSecret` only names one.
-    const name = String(path.at(-1));
-    if (
-      typeof value !== 'string' ||
-      value === '' ||
-      /^(key$|existing)/.test(name) ||
-      !(looksSecret(name) || hasLogin(value))
-    )
-      return value;
+    // A toleration's `key` is no secret, `existingSecret` only names one, and a number is one only as a password.
+    const isMisleading = /^(key$|existing)/.test(name) || (typeof value === 'number' && !/passw/i.test(name));
+    if (typeof value === 'boolean' || !isSecret(isMisleading ? '' : name, field.peek() ?? '')) return value;
     secretValues[pointerTo(path)] = secretInManifest(project, field);
     return '';
   };

@@ -222,6 +222,24 @@ describe('add-ons', () => {
     expect(said).toEqual([expect.stringContaining('cni-cilium')]);
   });
 
+  test('from Helm keep no secret among their values, whatever it is called', async () => {
+    const inline = {
+      env: [{ name: 'DB_PASSWORD', value: 's3cret' }],
+      tls: { key: '-----BEGIN PRIVATE KEY-----s3cret' },
+      cloud: 'aws_secret_access_key=s3cret',
+      adminPassword: 987654321,
+      tolerations: [{ key: 'gpu' }],
+    };
+    const { spec } = await loadManifest({ helmReleases: [{ chart: 'c', namespace: 'n', values: [{ inline }] }] });
+    expect(Object.keys(spec.addons[0]?.secretValues ?? {})).toEqual([
+      '/env/0/value',
+      '/tls/key',
+      '/cloud',
+      '/adminPassword',
+    ]);
+    expect(JSON.stringify(spec)).not.toMatch(/s3cret|987654321/);
+  });
+
   test('for machine-controller block the plan, at their line', async () => {
     const files = { 'addons/md.yaml': '# Workers\napiVersion: "cluster.k8s.io/v1alpha1"\n' };
     const { blockers } = await loadManifest({ addons: { path: 'addons' } }, files);

@@ -6,6 +6,7 @@ import type { Path } from '../../util/yaml.ts';
 import type { Field } from '../field.ts';
 import type { Input } from '../importer.ts';
 import type { Weight } from '../ledger.ts';
+import { looksSecret } from '../secret-text.ts';
 
 /** The files that KubeOne reads together. One that was not given is an empty mapping. */
 export interface Project {
@@ -94,10 +95,9 @@ export function secretInCredentials(
   return { file, key: path.length > 0 ? pointerTo([...field.path, ...path]) : String(field.path[0]) };
 }
 
-export const looksSecret = (key: string): boolean =>
-  /pass(w(or)?d|phrase)?$|secret$|token$|credentials?$|(api|access|secret|private|account|license|encryption|master)[-_.]?key$|^(key|dsn|auth)$/i.test(
-    key,
-  );
+const SECRET_NAME =
+  /pass(w(or)?d|phrase)?$|secret$|token$|credentials?$|(api|access|secret|private|account|license|encryption|master)[-_.]?key$|^(key|dsn|auth)$/i;
 
-/** A URL with a password in it. */
-export const hasLogin = (text: string): boolean => /:\/\/[^/\s@]*:[^\s@]+@/.test(text);
+/** A guess, by what a setting is called and by what it holds. */
+export const isSecret = (name: string, value: string): boolean =>
+  value !== '' && (SECRET_NAME.test(name) || looksSecret(value));

@@ -3,14 +3,7 @@ import { plainValue } from '../../util/yaml.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { unlessEmpty } from './nodes.ts';
-import {
-  controlPlaneOutput,
-  hasLogin,
-  looksSecret,
-  type Project,
-  secretInCredentials,
-  secretInManifest,
-} from './project.ts';
+import { controlPlaneOutput, isSecret, type Project, secretInCredentials, secretInManifest } from './project.ts';
 import { configReference } from './provider.ts';
 import { readSecretYaml } from './read.ts';
 
@@ -103,7 +96,7 @@ export function templateOf(
     if (value.startsWith('env:')) secretParams.set(key, field.as({ env: value.slice(4) }));
     else if (value && hidden.some(([, each]) => each === field))
       secretParams.set(key, secretInCredentials(project, 'addonParams', field.path));
-    else if (value && (looksSecret(key) || hasLogin(value))) secretParams.set(key, secretInManifest(project, field));
+    else if (isSecret(key, value)) secretParams.set(key, secretInManifest(project, field));
     else params.set(key, field.as(value));
   }
   return {

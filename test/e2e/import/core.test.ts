@@ -105,6 +105,16 @@ describe("KubeOne's manifest, Terraform output, credentials and add-ons, on two 
     });
   });
 
+  test('a host that has left the files is wiped neither by apply -y nor by reset', async () => {
+    const { kubeone_static_workers: _, ...outputs } = JSON.parse(readFileSync(join(folder, 'tf.json'), 'utf8'));
+    outputs.kubeone_hosts.value.control_plane.untaint = true;
+    writeFileSync(join(folder, 'trimmed.json'), JSON.stringify(outputs));
+    const trimmed = ['-t', 'trimmed.json', '-y', '-o', 'json'];
+    const applied = await kubeone([...APPLY, ...trimmed, '--drop-groups']);
+    expect(applied.json.error?.code, applied.stdout).toBe('CONSENT_NEEDED');
+    expect((await kubeone(['reset', ...trimmed])).json.error.message).toContain(bed.host('worker').address);
+  });
+
   test("reset refuses another site's output, and then leaves plain hosts", async () => {
     const other = ['-t', join(process.cwd(), 'test/fixtures/kubeone/tf.json'), '--cluster-name', name];
     expect((await kubeone(['reset', ...other, '-y', '-o', 'json'])).json.error.code).toBe('CLUSTER_MISMATCH');
