@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import type { Argument, Command, Option } from 'commander';
 import { format, resolveConfig } from 'prettier';
 import { createProgram, EXAMPLES } from '../src/cli/program.ts';
+import { TOOLS } from '../src/compat/index.ts';
 
 export const PAGE = fileURLToPath(new URL('../docs/commands.md', import.meta.url));
 
@@ -62,7 +63,9 @@ function sections(command: Command, path: string[]): string[] {
     `## ${path.join(' ')}`,
     `\`slipway ${path.join(' ')} ${command.usage()}\``,
     command.description().replace(/\.?$/, '.'),
-    parameters(command),
+    path[0]! in TOOLS
+      ? 'Its verbs and flags are in `--help` and in [Coming from another tool](migrating.md).'
+      : parameters(command),
     ['```sh', ...EXAMPLES.get(command)!, '```'].join('\n'),
   ];
 }

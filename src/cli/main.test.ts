@@ -15,7 +15,7 @@ import { SlipwayError } from '../model/error.ts';
 import { findProgram } from '../util/process.ts';
 import { directoriesOf } from './directories.ts';
 import { createProgram, EXAMPLES } from './program.ts';
-import { openSession, runCli } from './run.ts';
+import { openSession, programFor, runCli } from './run.ts';
 import { parseDuration } from './usage.ts';
 
 const home = fs.mkdtempSync(join(tmpdir(), 'slipway-cli-'));
@@ -48,7 +48,7 @@ test('every command has help with examples, and every example parses', async () 
     for (const example of EXAMPLES.get(command)!) {
       const args = /slipway ([^>)]*)/.exec(example)![1]!.trim().split(' ');
       let ran = false;
-      await createProgram(async () => void (ran = true)).parseAsync(args, { from: 'user' });
+      await (await programFor(args, async () => void (ran = true))).parseAsync(args, { from: 'user' });
       expect(ran, example).toBe(true);
     }
     for (const each of command.commands) if (each.name() !== '__complete') await visit(each, [...path, each.name()]);
@@ -187,7 +187,13 @@ describe('the process', () => {
     const script = `eval "$(slipway completion bash)"
       try() { COMP_WORDS=(slipway "$@"); COMP_CWORD=$#; _slipway; echo "\${COMPREPLY[*]}"; }
       try st; try -o json delete ''; try release b; try apply --re; try apply --release-source = u`;
-    expect(inShell('bash', script)).toEqual(['stop start status', 'prod', 'build', '--release-source', 'upstream']);
+    expect(inShell('bash', script)).toEqual([
+      'stop start status state',
+      'prod',
+      'build',
+      '--release-source',
+      'upstream',
+    ]);
   });
 
   test.runIf(findProgram('fish', process.env))('completes in fish', () => {

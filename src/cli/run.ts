@@ -1,6 +1,6 @@
 import { Command, CommanderError } from 'commander';
 import { TOOLS } from '../compat/index.ts';
-import type { Dispatch } from './definitions.ts';
+import { add, type Dispatch } from './definitions.ts';
 import { createProgram } from './program.ts';
 import { Session } from './session.ts';
 import type { Terminal } from './terminal.ts';
@@ -29,26 +29,31 @@ export const openSession = (args: readonly string[], terminal: Terminal, interru
   new Session(terminal, args, interrupt, asksForJson(args));
 
 /** Another tool's command line is a program apart, because its -o and -v mean other things than Slipway's. */
-async function programFor(session: Session): Promise<Command> {
-  const { stdout, stderr } = session.terminal;
-  const dispatch: Dispatch = (work) => work(session);
-  const configure = (root: Command): Command =>
-    root.exitOverride().configureOutput({
-      writeOut: (text) => stdout.write(text),
-      writeErr: (text) => session.json || stderr.write(text),
-      outputError: () => undefined,
-    });
-  const [word = ''] = session.args;
+export async function programFor(
+  [word = '']: readonly string[],
+  dispatch: Dispatch,
+  configure: (root: Command) => Command = (root) => root,
+): Promise<Command> {
   const tool = Object.hasOwn(TOOLS, word) ? TOOLS[word] : undefined;
   if (!tool) return createProgram(dispatch, configure);
   const root = configure(new Command('slipway'));
-  (await tool.load())(root.command(word).description(tool.summary), dispatch);
+  (await tool.load())(add(root, word, tool.summary, tool.example), dispatch);
   return root;
 }
 
 /** Runs one command line, reports its result or failure, and returns the exit code. */
 export async function runCli(session: Session): Promise<number> {
-  const program = await programFor(session);
+  const { stdout, stderr } = session.terminal;
+  const program = await programFor(
+    session.args,
+    (work) => work(session),
+    (root) =>
+      root.exitOverride().configureOutput({
+        writeOut: (text) => stdout.write(text),
+        writeErr: (text) => session.json || stderr.write(text),
+        outputError: () => undefined,
+      }),
+  );
   program.on('option:version', () => {
     const version = ownVersion();
     session.result({ version }, () => version);
