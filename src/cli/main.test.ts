@@ -46,7 +46,7 @@ test('every command has help with examples, and every example parses', async () 
   const visit = async (command: Command, path: string[]) => {
     expect(await slipway([...path, '--help'])).toMatchObject({ code: 0, stdout: expect.stringContaining('Examples:') });
     for (const example of EXAMPLES.get(command)!) {
-      const args = /slipway ([^>)]*)/.exec(example)![1]!.trim().split(' ');
+      const args = /(?<!\/)slipway ([^>)]*)/.exec(example)![1]!.trim().split(' ');
       let ran = false;
       await (await programFor(args, async () => void (ran = true))).parseAsync(args, { from: 'user' });
       expect(ran, example).toBe(true);
