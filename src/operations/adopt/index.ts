@@ -6,6 +6,7 @@ import type { Role } from '../../model/results.ts';
 import { parseCluster } from '../../spec/load.ts';
 import type { Lock } from '../../state/store.ts';
 import type { ClusterRecord } from '../../state/record.ts';
+import { KEY_FILE } from '../backup-key.ts';
 import type { Context } from '../context.ts';
 import { nameFor } from '../desired.ts';
 import { claimCluster } from '../generation.ts';
@@ -16,6 +17,7 @@ import { change, MINUTE } from '../planner/work.ts';
 import { addressOf } from '../roster.ts';
 import { Session } from '../session.ts';
 import { locate, type Located } from './locate.ts';
+import { settleBackupKey } from './lost-key.ts';
 import { markingSteps } from './marking.ts';
 import type { AdoptRequest } from './request.ts';
 
@@ -86,7 +88,9 @@ async function adoptUnder(
     locate({ context, name, request, stored: stored?.value }, task),
   );
   const { record } = located;
-  const findings = [...(request.spec?.warnings ?? []), ...located.findings];
+  const ofKey = located.stored ? [] : await settleBackupKey(record, lock.pathOf(KEY_FILE));
+  const own = [...located.findings, ...ofKey];
+  const findings = [...(request.spec?.warnings ?? []), ...own];
   refuseOnErrors(findings);
   const result: Adoption = {
     name,
@@ -106,7 +110,7 @@ async function adoptUnder(
   for (const finding of findings) context.emit({ type: 'finding', finding });
   if (request.dryRun) return result;
 
-  await requireAgreement(context, name, located.findings);
+  await requireAgreement(context, name, own);
   const specPath = await request.keepSpec?.(result.spec, name);
   const persist = (session: Session): Promise<void> => session.persist(lock, stored?.revision);
   if (!located.stored) await takeOver(context, located, request, persist);

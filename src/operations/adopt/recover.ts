@@ -39,10 +39,9 @@ export async function otherSlipways(
   if (!owner || (owner.store === context.store.location && (isHere || !isAbsolute(owner.store)))) return [];
   const common = { code: 'OTHER_MANAGER', subject: clusterSubject(name) } as const;
   const message = `Another Slipway manages "${name}": ${describeOwner(owner)}. After an adoption, that state is refused.`;
+  // From here, a state elsewhere cannot be told from a lost one.
   if (!isHere || !isAbsolute(owner.store))
-    return [
-      { ...common, severity: 'warning', message, fix: 'Go on only if that state is lost, or is no longer to be used.' },
-    ];
+    return [{ ...common, severity, message, fix: 'Use that state. Go on, with --take-over, only if it is lost or no longer to be used.' }];
   const theirs = await new DirectoryStore(owner.store, RECORD_FORMAT).read(name).catch(() => undefined);
   if (theirs?.value.id !== cluster) return [];
   return [{ ...common, severity, message, fix: 'Set SLIPWAY_HOME to that folder, or add --take-over.' }];
@@ -122,7 +121,7 @@ export async function recover(context: Context, { copy, reach }: Loss, task: Tas
     return undefined;
   });
   if (newer) return recover(context, { copy: newer, reach }, task);
-  return { record, findings: lostWithState(record, copy) };
+  return { record, findings: missedChanges(record, copy) };
 }
 
 const unreadableKey = (name: string, machine: string | undefined): Finding => ({
@@ -133,27 +132,15 @@ const unreadableKey = (name: string, machine: string | undefined): Finding => ({
   fix: 'Copy /etc/kubernetes/api-server/encryption.json there from another control plane, or use `slipway restore`.',
 });
 
-function lostWithState(record: ClusterRecord, copy: ClusterRecord): Finding[] {
-  const subject = clusterSubject(record.cluster.metadata.name);
-  const findings: Finding[] = [];
-  if (record.generation > copy.generation) {
-    findings.push({
+function missedChanges(record: ClusterRecord, copy: ClusterRecord): Finding[] {
+  if (record.generation <= copy.generation) return [];
+  return [
+    {
       code: 'ADOPT_COPY_BEHIND',
       severity: 'warning',
-      subject,
+      subject: clusterSubject(record.cluster.metadata.name),
       message: `The machines are at generation ${record.generation}, and their copy of the record at ${copy.generation}, so it may lack the last change.`,
       fix: 'Afterwards run `slipway plan` with your own file, and review it.',
-    });
-  }
-  if (copy.backupKey) {
-    findings.push({
-      code: 'BACKUP_KEY_LOST',
-      severity: 'info',
-      subject,
-      message:
-        'The secret half of the backup key was in the state, and is on no machine. Backups go on being encrypted for it.',
-      fix: 'See that you have your copy of it. If not, name a new key under spec.backups and make a backup.',
-    });
-  }
-  return findings;
+    },
+  ];
 }

@@ -1,5 +1,4 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { ChangingCluster } from '../../bed/changing.ts';
 import { type HostBed, startHosts } from '../../bed/hosts.ts';
 import {
   awaitPods,
@@ -10,10 +9,11 @@ import {
   PLAIN,
   plainNetwork,
 } from '../../bed/plain-kubeadm.ts';
+import { RestoringCluster } from '../../bed/restoring.ts';
 import { groupOn, providerOf } from '../../bed/ssh-cluster.ts';
 
 describe('a kubeadm cluster with its own etcd and no pod range, adopted with a file that lists only its hosts', () => {
-  const cluster = new ChangingCluster('filed');
+  const cluster = new RestoringCluster('filed');
   let bed: HostBed;
   const specOf = (...planes: string[]) => ({
     provider: providerOf(bed),
@@ -56,6 +56,26 @@ describe('a kubeadm cluster with its own etcd and no pod range, adopted with a f
     expect(await bed.on('cp2', `${onNew} get nodes -o jsonpath={..podCIDR}`)).toBe('');
     for (const name of ['cp', 'store'])
       expect(await bed.on(name, 'readlink /proc/$(pgrep -x kubelet)/exe')).toBe('/usr/local/bin/kubelet\n');
+    await cluster.expectSettled();
+  });
+
+  test("is restored with the backup's encryption keys, and keeps a static pod of its own", async () => {
+    const onPlanes = (script: string) => Promise.all(['cp', 'cp2'].map((name) => bed.on(name, script)));
+    const keys = await onPlanes(`cat ${PLAIN.encryption}`);
+    await cluster.backUp();
+    await bed.on('cp', `${KUBECTL} patch secret kept -p '{"stringData":{"text":"written after the backup"}}'`);
+    await onPlanes(`sed -i 's/secret: .*/secret: ${btoa('n'.repeat(32))}/' ${PLAIN.encryption}`);
+    const holder = '/etc/kubernetes/manifests/kube-vip.yaml';
+    const containers = [{ name: 'kube-vip', image: `${PLAIN.repository}/pause:3.10` }];
+    const metadata = { name: 'kube-vip', namespace: 'kube-system' };
+    const pod = JSON.stringify({ apiVersion: 'v1', kind: 'Pod', metadata, spec: { hostNetwork: true, containers } });
+    await bed.on('cp', `printf %s '${pod}' >${holder}`);
+
+    await cluster.restore('restore of an adopted cluster', '-f', cluster.file);
+    await cluster.expectData();
+    expect(await onPlanes(`cat ${PLAIN.encryption}`)).toEqual(keys);
+    expect(await bed.on('cp', `cat /etc/slipway/replaced-*${PLAIN.encryption}`)).toContain(btoa('n'.repeat(32)));
+    expect(await bed.on('cp', `cat ${holder}`)).toBe(pod);
     await cluster.expectSettled();
   });
 });
