@@ -14,15 +14,16 @@ forget_pod_range() {
   rm -f /etc/cni/net.d/10-slipway.conflist
 }
 
-# fence FOLDER FLOATING_ADDRESS PORT...: what would start the servers again goes into the folder. etcd's data stays.
+# fence FOLDER HOLDERS FLOATING_ADDRESS PORT...: what would start the servers again goes into the folder. etcd's data
+# stays. HOLDERS are the static pods, if any, that hold the endpoint's address and are to stop too.
 fence() {
-  kept=$1 floating=$2
-  shift 2
+  kept=$1 holders=$2 floating=$3
+  shift 3
   systemctl stop kubelet 2>/dev/null || ! systemctl -q is-active kubelet
   mkdir -p "$kept"
   # Without its encryption keys, the data that is replaced would be of no use.
   [ ! -d /etc/kubernetes/api-server ] || cp -a /etc/kubernetes/api-server "$kept/"
-  for name in etcd kube-apiserver kube-controller-manager kube-scheduler kube-vip keepalived; do
+  for name in etcd kube-apiserver kube-controller-manager kube-scheduler $holders; do
     [ ! -e /etc/kubernetes/manifests/$name.yaml ] || mv /etc/kubernetes/manifests/$name.yaml "$kept/"
   done
   for file in /var/lib/kubelet/config.yaml /etc/kubernetes/kubelet.conf; do [ ! -e $file ] || mv $file "$kept/"; done
@@ -30,7 +31,7 @@ fence() {
 
   # Containers outlive containerd, which alone knows them.
   if systemctl start containerd 2>/dev/null; then
-    stop_processes 20 $(matching_processes '^(kube-vip|keepalived)-')
+    stop_processes 20 $(for name in $holders; do matching_processes "^$name-"; done)
     stop_processes 0 $(matching_processes '^kube-(apiserver|controller-manager|scheduler)-')
     # It syncs its log before it answers, and would otherwise wait for peers that are stopping too.
     stop_processes 0 $(matching_processes '^etcd-')

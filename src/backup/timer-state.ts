@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { HOME } from '../host/files.ts';
 import { quote } from '../host/quote.ts';
+import { isEncryptionConfig } from '../kubeadm/carried.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import { STATE_FILE, stateFileOf } from './format.ts';
 
@@ -10,9 +11,8 @@ const FILE = `${TIMER_FOLDER}/${STATE_FILE}`;
 /** The digests of an adopted cluster's own encryption configuration as the state holds it, for `sha256sum -c`. */
 function ownKeyDigests({ adopted }: ClusterRecord): string {
   return (adopted?.files ?? [])
-    .map(({ path, content }) => ({ path, bytes: Buffer.from(content, 'base64') }))
-    .filter(({ bytes }) => bytes.includes('EncryptionConfig'))
-    .map(({ path, bytes }) => `${createHash('sha256').update(bytes).digest('hex')}  ${path}\n`)
+    .filter(isEncryptionConfig)
+    .map(({ path, content }) => `${createHash('sha256').update(content, 'base64').digest('hex')}  ${path}\n`)
     .join('');
 }
 

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { FILE_FUNCTIONS } from '../host/files.ts';
-import { CARRIED_LIMITS, readCarried, writeCarried } from './carried.ts';
+import { CARRIED_LIMITS, readCarried, reinstateEncryption, writeCarried } from './carried.ts';
 
 const host: any = {
   name: 'here',
@@ -42,6 +42,29 @@ test.runIf(process.platform === 'linux')(
       [0, 255, 10],
       0o600,
       'new key',
+    ]);
+  },
+);
+
+test.runIf(process.platform === 'linux')(
+  "a restore brings back the backup's encryption configuration alone, and keeps the one that it replaces",
+  async () => {
+    const root = mkdtempSync(join(tmpdir(), 'carried-'));
+    onTestFinished(() => rmSync(root, { recursive: true }));
+    const [keys, policy, folder] = [join(root, "it's $keys"), join(root, 'policy'), join(root, 'replaced')];
+    const signal = AbortSignal.timeout(30_000);
+    const write = (age: string) => {
+      writeFileSync(keys, `kind: EncryptionConfiguration # ${age}\n`);
+      writeFileSync(policy, age);
+    };
+    write('old');
+    const { files } = await readCarried(host, [root], signal);
+    write('new');
+    for (const _ of ['first', 'repeated']) await reinstateEncryption(host, files, folder, signal);
+    expect([keys, folder + keys, policy].map((path) => readFileSync(path, 'utf8'))).toEqual([
+      'kind: EncryptionConfiguration # old\n',
+      'kind: EncryptionConfiguration # new\n',
+      'new',
     ]);
   },
 );

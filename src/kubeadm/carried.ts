@@ -5,7 +5,7 @@ import { parseReport, runScript } from '../host/script.ts';
 import type { CarriedFile } from '../state/adopted.ts';
 
 // The files that an adopted control plane's flags name, such as its encryption configuration. They stay the user's:
-// Slipway copies them to a control plane that lacks them, and never overwrites one.
+// Slipway copies them to a control plane that lacks them, and overwrites none but the encryption configuration, in a restore.
 
 export const CARRIED_LIMITS = { kibibytes: 256, files: 100 } as const;
 
@@ -42,3 +42,28 @@ export const writeCarried = (files: readonly CarriedFile[]): string =>
         `[ -e ${quote(file.path)} ] || ${writeFiles([{ ...file, content: Buffer.from(file.content, 'base64') }])}`,
     )
     .join('\n');
+
+export const isEncryptionConfig = ({ content }: CarriedFile): boolean =>
+  Buffer.from(content, 'base64').includes('EncryptionConfig');
+
+/**
+ * Restored Secrets need the keys of their time, so an encryption configuration that differs is copied to the folder and
+ * overwritten. It is written in place, which keeps its owner and any link to it; the API server is stopped meanwhile.
+ */
+export async function reinstateEncryption(
+  host: Host,
+  files: readonly CarriedFile[],
+  folder: string,
+  signal: AbortSignal,
+): Promise<void> {
+  const lines = files.filter(isEncryptionConfig).map(
+    ({ path, content }) => `path=${quote(path)} kept=${quote(folder + path)} content=${quote(content)}
+if [ -e "$path" ] && [ "$(base64 -w0 <"$path")" != "$content" ]; then
+  mkdir -p "\${kept%/*}"
+  cp -pL "$path" "$kept"
+  printf %s "$content" | base64 -d >"$path"
+fi`,
+  );
+  if (lines.length > 0)
+    await runScript(host, { purpose: "take the backup's encryption keys", text: lines.join('\n') }, signal);
+}

@@ -28,11 +28,14 @@ export interface Server {
   readonly role: Role;
 }
 
+/** Where a restore puts what it takes away from a server. */
+export const replacedFolder = (tag: string): string => `${HOME}/replaced-${tag}`;
+
 /** `folder` is a shell word. */
-function fenceCommand({ spec, role }: Server, folder: string): string {
+function fenceCommand({ spec, role }: Server, folder: string, holders = 'kube-vip keepalived'): string {
   const isPlane = role === 'control-plane';
   const ports = [...(isPlane ? [API_PORT] : []), ...(runsEtcd(spec, role) ? [PEER_PORT] : [])];
-  return `fence ${folder} ${quoteAll([(isPlane && floatingAddress(spec)) || '', ...ports.map(String)])}`;
+  return `fence ${folder} ${quoteAll([holders, (isPlane && floatingAddress(spec)) || '', ...ports.map(String)])}`;
 }
 
 export interface Fencing {
@@ -40,15 +43,17 @@ export interface Fencing {
   readonly tag: string;
   /** For a machine that will serve again. Its guard takes any restore up to this generation for its own. */
   readonly generation?: number;
+  /** Leaves kube-vip or keepalived running. Nothing would put back one that is the user's. */
+  readonly sparesHolder?: boolean;
 }
 
 /** Stops a machine's API server and etcd so that no reboot starts them. A machine of another cluster is not touched. */
 export async function fence(host: Host, server: Server, fencing: Fencing, signal: AbortSignal): Promise<void> {
-  const { tag, generation } = fencing;
+  const { tag, generation, sparesHolder } = fencing;
   const text = [
     `${hasStamp('cluster', server.clusterId)} || exit 0`,
     FENCE_FUNCTIONS,
-    fenceCommand(server, quote(`${HOME}/replaced-${tag}`)),
+    fenceCommand(server, quote(replacedFolder(tag)), sparesHolder ? '' : undefined),
     generation === undefined ? `rm -f ${HOME}/stamps/generation` : writeStamp('generation', String(generation)),
   ].join('\n');
   const fix = 'Stop it by hand, or power the machine off and name it with --gone. Then repeat the command.';

@@ -2,7 +2,8 @@ import { clusterSubject } from '../model/finding.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import type { Lock } from '../state/store.ts';
 import { generateKey, keyFileOf } from '../util/age.ts';
-import { writeAtomically } from '../util/files.ts';
+import { readIfPresent, writeAtomically } from '../util/files.ts';
+import { fingerprint } from '../util/fingerprint.ts';
 import type { Session } from './session.ts';
 
 const KEY_FILE = 'backup.key';
@@ -16,13 +17,21 @@ export interface Recipients {
 
 /** Writes the key that Slipway made beside the state, if there is one, and says where. */
 export async function publishBackupKey(
-  { backupKey }: ClusterRecord,
+  { backupKey }: Pick<ClusterRecord, 'backupKey'>,
   lock: Pick<Lock<ClusterRecord>, 'pathOf'>,
 ): Promise<string | undefined> {
   if (!backupKey?.identity) return undefined;
   const path = lock.pathOf(KEY_FILE);
   await writeAtomically(path, keyFileOf({ recipient: backupKey.recipient, identity: backupKey.identity }));
   return path;
+}
+
+/** Copies the key to a name that outlasts the state, and that no other key can take. Says where. */
+export async function keepBackupKey(record: Pick<ClusterRecord, 'backupKey'>, lock: Pick<Lock<ClusterRecord>, 'pathOf' | 'publish'>): Promise<string | undefined> {
+  await publishBackupKey(record, lock);
+  // A state that was rebuilt from the machines lacks the key, and the file may be there all the same.
+  const text = (await readIfPresent(lock.pathOf(KEY_FILE)))?.toString();
+  return text && lock.publish(`backup-${fingerprint(text)}.key`, text);
 }
 
 /** Whom the cluster's backups are encrypted for. With nobody in the spec, a key is made and stored first, once. */

@@ -7,6 +7,7 @@ import { RESET_SCRIPT } from '../node/reset.ts';
 import type { Machine } from '../providers/provider.ts';
 import type { MachineRecord } from '../state/record.ts';
 import { within } from '../util/deadline.ts';
+import { keepBackupKey } from './backup-key.ts';
 import type { Context } from './context.ts';
 import { claimAndLeave, refuseIfHeld, staleState } from './generation.ts';
 import { changing } from './lookup.ts';
@@ -39,7 +40,7 @@ export function deleteCluster(
   outer: Context,
   name: string,
   options: DeleteOptions = {},
-): Promise<{ name: string; removed: Change[] }> {
+): Promise<{ name: string; removed: Change[]; backupKeyFile?: string }> {
   return changing(outer, name, 'delete', async (session, lock) => {
     const { context, provider, record } = session;
     const subject = clusterSubject(name);
@@ -113,7 +114,13 @@ export function deleteCluster(
     await claimAndLeave(session, context.signal);
     await session.update(() => (record.phase = 'deleting'));
     await runSteps(steps, context);
+    const backupKeyFile = await keepBackupKey(record, lock);
+    if (backupKeyFile) {
+      const message = `The backups of "${name}" are not deleted, so their key is kept: ${backupKeyFile}`;
+      const fix = 'Give it to `slipway restore` with --key. Remove it once you need none of them.';
+      context.emit({ type: 'finding', finding: { code: 'BACKUP_KEY_KEPT', severity: 'warning', subject, message, fix } });
+    }
     await lock.remove();
-    return { name, removed };
+    return { name, removed, ...(backupKeyFile && { backupKeyFile }) };
   });
 }

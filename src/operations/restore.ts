@@ -5,6 +5,7 @@ import { DAY_MS, expiryOf, issueAdmin } from '../kubeadm/pki.ts';
 import { findingOf, refuseOnErrors, SlipwayError } from '../model/error.ts';
 import { clusterSubject, machineSubject } from '../model/finding.ts';
 import type { Change, Proof } from '../model/results.ts';
+import { floatingAddress } from '../node/system/needs.ts';
 import { attachFiles } from '../spec/attachments.ts';
 import type { LoadedSpec } from '../spec/load.ts';
 import { encode } from '../state/format.ts';
@@ -14,7 +15,7 @@ import type { AgeKey } from '../util/age.ts';
 import { obstaclesOf } from './admission.ts';
 import { converge } from './apply.ts';
 import { publishBackupKey } from './backup-key.ts';
-import { atPlace, placeInSpec } from './backup-place.ts';
+import { atPlace, ofScheduledPlace, placeInSpec } from './backup-place.ts';
 import type { Context } from './context.ts';
 import { nameFor } from './desired.ts';
 import { claimCluster } from './generation.ts';
@@ -123,7 +124,8 @@ async function begin(session: Session, { fates }: Checked, { gone, lock, stored,
     nodes: backup.record.machines.map(({ name }) => name),
     endpoint: backup.record.infrastructure?.endpoint,
   };
-  return { time, generation: record.generation, snapshotPath: lock.pathOf(SNAPSHOT), backedUp, kept: [] };
+  const floats = [record, backup.record, stored?.value].some((each) => each && floatingAddress(each.cluster.spec));
+  return { time, generation: record.generation, snapshotPath: lock.pathOf(SNAPSHOT), backedUp, floats, kept: [] };
 }
 
 /** What the provider made and the cluster went on without stays on record, for `apply` to remove with the user's consent. */
@@ -195,16 +197,19 @@ async function restoreLocked(
   const stored = await context.store.read(name);
   const known = stored?.value;
   const file = spec && { ...(await attachFiles(spec)), locate: spec.locate };
-  const from = request.from ?? known?.restore?.from ?? placeInSpec(file ?? known);
+  const [named, newest] = [request.from ?? known?.restore?.from, file ?? known];
+  const from = named ?? placeInSpec(newest);
   if (from === undefined) {
     const fix = 'Add --from with a file, a directory or s3://BUCKET/PREFIX.';
     throw new SlipwayError('No backup was named.', { code: 'BACKUP_PLACE_NEEDED', fix, badInput: true });
   }
+  if (named === undefined && newest)
+    for (const finding of ofScheduledPlace(newest)) context.emit({ type: 'finding', finding });
   const { recipient = '', identity } = known?.backupKey ?? {};
   const keys = [...(request.keys ?? []), ...(identity ? [{ recipient, identity }] : [])];
   const wanted = { name, stored: known, keys, snapshotPath: lock.pathOf(SNAPSHOT) };
   const backup = await step(context, name, 'reading the backup', ({ signal }) =>
-    atPlace(from, file ?? known, context.env, (place) => fetchBackup(place, wanted, signal)),
+    atPlace(from, newest, context.env, (place) => fetchBackup(place, wanted, signal)),
   );
   const restored = restoredRecord({ backedUp: backup.record, stored: known, file, keys });
   refuseOnErrors(restored.findings);

@@ -8,7 +8,7 @@ import { fingerprint } from '../util/fingerprint.ts';
 import type { Environment } from '../util/process.ts';
 import { BucketLock, breakLock, type LockPlace } from './bucket-lock.ts';
 import { checkName, conflictError, SAFE_NAME, unusable } from './errors.ts';
-import { Folder } from './folder.ts';
+import { Folder, isKeptKey } from './folder.ts';
 import { decode, encode, type Format, revisionOf } from './format.ts';
 import type { Holder } from './holder.ts';
 import type { Sealing } from './sealing.ts';
@@ -204,7 +204,7 @@ class LockedObject<T> implements Lock<T> {
 
   remove(): Promise<void> {
     return this.#inTurn(async (signal) => {
-      await this.#folder.sweep(() => true).catch(unusable(this.#directory));
+      await this.#folder.sweep((name) => !isKeptKey(name)).catch(unusable(this.#directory));
       this.#version = undefined;
       await this.#object.delete(signal);
     });

@@ -5,7 +5,7 @@ import { fingerprint } from '../util/fingerprint.ts';
 import { ignoring, isTemporary, readIfPresent, writeAtomically } from '../util/files.ts';
 import { acquire, breakLock, type HeldLock } from './directory-lock.ts';
 import { checkName, conflictError, SAFE_NAME, unusable } from './errors.ts';
-import { Folder, STATE } from './folder.ts';
+import { Folder, isKeptKey, STATE } from './folder.ts';
 import { decode, encode, type Format, revisionOf } from './format.ts';
 import { type Holder, ownPidScope } from './holder.ts';
 import type { Lock, Store, Stored } from './store.ts';
@@ -105,7 +105,7 @@ class LockedDirectory<T> implements Lock<T> {
   remove(): Promise<void> {
     return this.#inTurn(async () => {
       // The state goes last: as long as anything is left, the cluster is listed and can be deleted again.
-      await this.#folder.sweep((name) => name !== STATE);
+      await this.#folder.sweep((name) => name !== STATE && !isKeptKey(name));
       await rm(join(this.#directory, STATE), { force: true });
     });
   }

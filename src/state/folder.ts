@@ -13,6 +13,9 @@ const JOURNAL_BYTES = 1024 * 1024;
 const BUNDLE = /^support-bundle-[\w-]+\.tar\.gz$/;
 const BUNDLES_KEPT = 3;
 
+/** The key of a deleted cluster's backups, which outlive it and any namesake. */
+export const isKeptKey = (name: string): boolean => /^backup-\w+\.key$/.test(name);
+
 /** What is kept of a cluster on this computer, besides its state. The methods are those of `Lock`. */
 export class Folder {
   readonly #directory: string;

@@ -23,7 +23,7 @@ export interface Lock<T> {
   pathOf(name: string): string;
   /** Keeps a support bundle beside the state, drops all but the last few, and says where it is. Names sort by age. */
   keepBundle(name: string, content: AsyncIterable<Uint8Array>): Promise<string>;
-  /** Removes all that is stored for the cluster. */
+  /** Removes all that is stored for the cluster, but for keys that were published as `backup-DIGEST.key`. */
   remove(): Promise<void>;
   release(): Promise<void>;
 }

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { expect, test, vi } from 'vitest';
+import { keepBackupKey } from '../../src/operations/backup-key.ts';
 import type { Format } from '../../src/state/format.ts';
 import type { Store } from '../../src/state/store.ts';
 
@@ -43,6 +44,23 @@ export function storeContract(newStore: NewStore): void {
     await lock.remove();
     await Promise.all([lock.release(), other.release()]);
     expect([await store.list(), existsSync(published), existsSync(bundle)]).toEqual([['a', 'dev-2'], false, false]);
+  });
+
+  test('the key of its backups outlasts a cluster and its namesake', async () => {
+    const store = newStore()();
+    const kept: string[] = [];
+    for (const identity of ['FIRST', 'SECOND']) {
+      await seed(store);
+      const lock = await store.lock('dev', 'delete');
+      kept.push((await keepBackupKey({ backupKey: { recipient: 'age1', identity } }, lock)) ?? '');
+      await lock.remove();
+      await lock.release();
+    }
+    expect(await store.list()).toEqual([]);
+    expect(kept.map((path) => readFileSync(path, 'utf8'))).toEqual([
+      expect.stringContaining('FIRST'),
+      expect.stringContaining('SECOND'),
+    ]);
   });
 
   test('a command that finds no state leaves the keys and snapshots beside it alone', async () => {

@@ -1,4 +1,5 @@
 import type { Task } from '../../engine/step.ts';
+import { MANIFESTS } from '../../kubeadm/configure.ts';
 import { roomForEtcd } from '../../kubeadm/restore-etcd.ts';
 import { SlipwayError } from '../../model/error.ts';
 import { clusterSubject, type Finding, isError, machineSubject } from '../../model/finding.ts';
@@ -112,6 +113,22 @@ function ofBalancer(before: ClusterRecord, after: ClusterRecord): Finding[] {
   ];
 }
 
+/** A control plane that is set up from nothing has none of the user's static pods. */
+function ofOwnHolder({ adopted, cluster, id, machines }: ClusterRecord, { facts }: Observation): Finding[] {
+  const { endpoint, controlPlane } = cluster.spec;
+  if (!adopted || !endpoint || endpointType(endpoint) !== 'external') return [];
+  if (controlPlane.files.some(({ path }) => path.startsWith(MANIFESTS))) return [];
+  return machines
+    .filter(({ name, role }) => role === 'control-plane' && facts.get(name)?.stamps.cluster !== id)
+    .map(({ name }) => ({
+      code: 'STATIC_PODS_NOT_RESTORED',
+      severity: 'warning',
+      subject: machineSubject(name),
+      message: `${name} is set up anew, and gets none of your own static pods: no backup holds them.`,
+      fix: `If one of them, such as kube-vip, holds ${endpoint.host}, add -f with its manifest in spec.controlPlane.files. The restore waits for that address.`,
+    }));
+}
+
 /** The early checks of a create, on the machines that the cluster will have. */
 function rehearse(
   old: Session,
@@ -135,7 +152,8 @@ function rehearse(
     ]);
     const problems = [...seen.inventory.machines.flatMap(({ problem }) => problem ?? []), ...seen.problems];
     const foreign = machines.flatMap((machine) => ofOwnership(record, machine, seen) ?? []);
-    return [[...ofProvider, ...problems, ...foreign, ...found.flat(), ...ofBalancer(old.record, record)], seen];
+    const ofEndpoint = [...ofBalancer(old.record, record), ...ofOwnHolder(record, seen)];
+    return [[...ofProvider, ...problems, ...foreign, ...found.flat(), ...ofEndpoint], seen];
   });
 }
 

@@ -1,3 +1,4 @@
+import { inherit } from '../../adopt/inherit.ts';
 import { clusterSubject, type Finding } from '../../model/finding.ts';
 import type { Attached } from '../../spec/attachments.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
@@ -27,10 +28,9 @@ function backupKeyOf({ backedUp, stored, keys }: Sources): ClusterRecord['backup
   return stored?.backupKey ?? keys.find(({ recipient }) => recipient === backedUp.backupKey?.recipient);
 }
 
-function leftToApply({ backedUp, stored, file }: Sources): Finding[] {
-  const [old, newer] = [backedUp.cluster.spec, (file ?? stored)?.cluster.spec];
+function leftToApply({ backedUp, file }: Sources, newest: Cluster): Finding[] {
   const fields = (['kubernetes', 'addons'] as const).filter(
-    (field) => newer && fingerprint(newer[field]) !== fingerprint(old[field]),
+    (field) => fingerprint(newest.spec[field]) !== fingerprint(backedUp.cluster.spec[field]),
   );
   if (fields.length === 0) return [];
   return [
@@ -51,7 +51,8 @@ function leftToApply({ backedUp, stored, file }: Sources): Finding[] {
 export function restoredRecord(sources: Sources): Restored {
   const { backedUp, stored, file } = sources;
   const known = structuredClone(stored ?? backedUp);
-  const newest = file ?? known;
+  const inherited = known.adopted?.inherited ?? [];
+  const newest = file ? { ...file, ...inherit(file.cluster, inherited) } : { ...known, inherited };
   const { kubernetes, addons } = backedUp.cluster.spec;
   const cluster = { ...newest.cluster, spec: { ...newest.cluster.spec, kubernetes, addons } };
   const attachments = { ...backedUp.attachments, ...newest.attachments };
@@ -63,6 +64,7 @@ export function restoredRecord(sources: Sources): Restored {
     runs: known.runs,
     cluster,
     attachments,
+    ...(backedUp.adopted && { adopted: structuredClone({ ...backedUp.adopted, inherited: newest.inherited }) }),
     version,
     etcdTag,
     targetVersion: undefined,
@@ -85,5 +87,5 @@ export function restoredRecord(sources: Sources): Restored {
     ...finding,
     fix: 'Set it as it was when the backup was made.',
   }));
-  return { record, previous: known.cluster, findings: [...refused, ...leftToApply(sources)] };
+  return { record, previous: known.cluster, findings: [...refused, ...leftToApply(sources, newest.cluster)] };
 }

@@ -1,5 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { clusterOf, recordOf } from '../../../test/model/world.ts';
+import { inherit } from '../../adopt/inherit.ts';
+import { ofScheduledPlace } from '../backup-place.ts';
 import { hazards } from '../hazards.ts';
 import { reviseRoster } from '../revise.ts';
 import { restoredRecord } from './record.ts';
@@ -137,6 +139,28 @@ describe('the record', () => {
     expect(codes(onHosts([4], [8], { ...more, network: { services: ['10.112.0.0/16'] } }))).toEqual([
       'FIELD_IMMUTABLE',
     ]);
+  });
+
+  test('keeps what an adopted cluster runs with and its file leaves out', () => {
+    const file = fileOf(onHosts([1]));
+    const inherited = [
+      { path: ['network', 'plugin'], stated: file.cluster.spec.network.plugin, value: 'none' },
+      { path: ['kubernetes', 'certSANs'], stated: [], value: ['api.example.test'] },
+      { path: ['workers', 'w', 'labels', 'tier'], value: 'gold' },
+    ];
+    const { cluster } = inherit(file.cluster, inherited);
+    const adopted = { ...running(onHosts([1])), cluster, adopted: { files: [], inherited } };
+    const { record, findings } = restoredRecord({ backedUp: adopted, stored: undefined, file, keys: [] });
+    expect([findings, record.cluster, record.adopted]).toEqual([[], cluster, adopted.adopted]);
+    expect(record.cluster.spec.workers[0]?.labels).toEqual({ tier: 'gold' });
+  });
+
+  test('says when its scheduled backups are on the control planes and not here', () => {
+    const codes = (backups: object) => ofScheduledPlace(running(onHosts([1], [9], { backups }))).map(({ code }) => code);
+    expect(codes({ to: '/backups', schedule: '6h' })).toEqual(['BACKUPS_ON_MACHINES']);
+    expect(codes({ to: '/backups' })).toEqual([]);
+    const s3 = { accessKeyId: { env: 'ID' }, secretAccessKey: { env: 'KEY' } };
+    expect(codes({ to: 's3://backups/c', schedule: '6h', s3 })).toEqual([]);
   });
 
   test('of an unfinished restore stops apply', () => {

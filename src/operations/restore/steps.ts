@@ -1,6 +1,7 @@
 import type { Step, Task } from '../../engine/step.ts';
 import type { HostFacts } from '../../host/facts.ts';
-import { announceRestore, fence } from '../../kubeadm/fence.ts';
+import { reinstateEncryption } from '../../kubeadm/carried.ts';
+import { announceRestore, fence, replacedFolder } from '../../kubeadm/fence.ts';
 import { restoreMember, revisionAt } from '../../kubeadm/restore-etcd.ts';
 import { clusterSubject } from '../../model/finding.ts';
 import { dropBackup } from '../../node/backup.ts';
@@ -27,6 +28,8 @@ export interface Attempt {
   readonly snapshotPath: string;
   /** As the backup's data has them. */
   readonly backedUp: { readonly nodes: readonly string[]; readonly endpoint: Address | undefined };
+  /** Whether the endpoint is or was a floating address of Slipway's. If not, whatever holds it is the user's. */
+  readonly floats: boolean;
   /** Filled in with where each member's earlier data is. */
   readonly kept: { machine: string; path: string }[];
 }
@@ -36,8 +39,9 @@ const tagOf = ({ time }: Attempt): string => time.toISOString().replace(/\.\d+|[
 function fenceStep(session: Session, machine: MachineRecord, attempt: Attempt, generation?: number): Step {
   const { id: clusterId, cluster } = session.record;
   const server = { clusterId, spec: cluster.spec, role: machine.role };
+  const sparesHolder = generation !== undefined && !attempt.floats;
   return machineStep('fence', 'stopping its old servers', machine, (_, { signal }) =>
-    fence(session.host(machine), server, { tag: tagOf(attempt), generation }, signal),
+    fence(session.host(machine), server, { tag: tagOf(attempt), generation, sparesHolder }, signal),
   );
 }
 
@@ -109,6 +113,8 @@ export function rebuildingSteps(session: Session, observed: Observation, attempt
       ...work,
       join: (machine, task) => rejoin(session, machine, task),
       async configure(machine, task) {
+        const carried = (machine.role === 'control-plane' && record.adopted?.files) || [];
+        await reinstateEncryption(session.host(machine), carried, replacedFolder(tagOf(attempt)), task.signal);
         await work.configure(machine, task);
         await dropBackup(session.host(machine), task.signal);
       },

@@ -11,7 +11,7 @@ export function unfinishedRestore({ cluster, restore }: ClusterRecord): Finding[
       severity: 'error',
       subject: clusterSubject(name),
       message: `The restore of "${name}" from ${restore.from} was started and not finished.`,
-      fix: `Run \`slipway restore ${name}\` to finish it.`,
+      fix: `Run \`slipway restore ${name}\` to finish it, with --key again if the backup is for a key of your own.`,
     },
   ];
 }
