@@ -6,7 +6,7 @@ import { readIfPresent, writeAtomically } from '../util/files.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import type { Session } from './session.ts';
 
-const KEY_FILE = 'backup.key';
+export const KEY_FILE = 'backup.key';
 
 export interface Recipients {
   /** None if the spec turns encryption off. */
@@ -27,7 +27,10 @@ export async function publishBackupKey(
 }
 
 /** Copies the key to a name that outlasts the state, and that no other key can take. Says where. */
-export async function keepBackupKey(record: Pick<ClusterRecord, 'backupKey'>, lock: Pick<Lock<ClusterRecord>, 'pathOf' | 'publish'>): Promise<string | undefined> {
+export async function keepBackupKey(
+  record: Pick<ClusterRecord, 'backupKey'>,
+  lock: Pick<Lock<ClusterRecord>, 'pathOf' | 'publish'>,
+): Promise<string | undefined> {
   await publishBackupKey(record, lock);
   // A state that was rebuilt from the machines lacks the key, and the file may be there all the same.
   const text = (await readIfPresent(lock.pathOf(KEY_FILE)))?.toString();

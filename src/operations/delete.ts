@@ -118,7 +118,10 @@ export function deleteCluster(
     if (backupKeyFile) {
       const message = `The backups of "${name}" are not deleted, so their key is kept: ${backupKeyFile}`;
       const fix = 'Give it to `slipway restore` with --key. Remove it once you need none of them.';
-      context.emit({ type: 'finding', finding: { code: 'BACKUP_KEY_KEPT', severity: 'warning', subject, message, fix } });
+      context.emit({
+        type: 'finding',
+        finding: { code: 'BACKUP_KEY_KEPT', severity: 'warning', subject, message, fix },
+      });
     }
     await lock.remove();
     return { name, removed, ...(backupKeyFile && { backupKeyFile }) };

@@ -41,7 +41,14 @@ export async function otherSlipways(
   const message = `Another Slipway manages "${name}": ${describeOwner(owner)}. After an adoption, that state is refused.`;
   // From here, a state elsewhere cannot be told from a lost one.
   if (!isHere || !isAbsolute(owner.store))
-    return [{ ...common, severity, message, fix: 'Use that state. Go on, with --take-over, only if it is lost or no longer to be used.' }];
+    return [
+      {
+        ...common,
+        severity,
+        message,
+        fix: 'Use that state. Go on, with --take-over, only if it is lost or no longer to be used.',
+      },
+    ];
   const theirs = await new DirectoryStore(owner.store, RECORD_FORMAT).read(name).catch(() => undefined);
   if (theirs?.value.id !== cluster) return [];
   return [{ ...common, severity, message, fix: 'Set SLIPWAY_HOME to that folder, or add --take-over.' }];

@@ -156,7 +156,8 @@ describe('the record', () => {
   });
 
   test('says when its scheduled backups are on the control planes and not here', () => {
-    const codes = (backups: object) => ofScheduledPlace(running(onHosts([1], [9], { backups }))).map(({ code }) => code);
+    const codes = (backups: object) =>
+      ofScheduledPlace(running(onHosts([1], [9], { backups }))).map(({ code }) => code);
     expect(codes({ to: '/backups', schedule: '6h' })).toEqual(['BACKUPS_ON_MACHINES']);
     expect(codes({ to: '/backups' })).toEqual([]);
     const s3 = { accessKeyId: { env: 'ID' }, secretAccessKey: { env: 'KEY' } };
