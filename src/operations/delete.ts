@@ -100,7 +100,10 @@ export function deleteCluster(
       subject,
       needs: steps.map(({ id }) => id),
       change: { action: 'remove', subject, disruption: 'data-loss', reason: 'its network, keys and state' },
-      run: (task) => provider.removeInfrastructure(task),
+      async run(task) {
+        for (const finding of (await provider.removeInfrastructure(task)) ?? [])
+          context.emit({ type: 'finding', finding });
+      },
     });
 
     const removed = changesOf(steps);

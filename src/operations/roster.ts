@@ -37,7 +37,8 @@ export const entryOf = (cluster: Cluster, machine: MachineRecord): HostEntry | u
 export function requestFor(record: ClusterRecord, machine: MachineRecord): MachineRequest {
   const { name, role, ordinal, identity, addresses } = machine;
   const host = entryOf(record.cluster, machine) ?? machine.formerHost;
-  return { name, role, ordinal, group: groupOf(record, machine), identity, addresses, host };
+  const [group, leaving] = [groupOf(record, machine), machine.leaving !== undefined];
+  return { name, role, ordinal, group, groupName: machine.group, leaving, identity, addresses, host };
 }
 
 export const controlPlanesOf = ({ machines }: ClusterRecord): MachineRecord[] =>

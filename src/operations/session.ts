@@ -54,9 +54,15 @@ export class Session {
       cluster: record.cluster,
       env: context.env,
       caCertificate: record.pki.ca.certificate,
+      cacheDirectory: context.cacheDirectory,
+      rename: (from, to) =>
+        session.update(({ machines }) => Object.assign(machines.find(({ name }) => name === from) ?? {}, { name: to })),
+      attachment: (path) => Buffer.from(record.attachments[path] ?? '', 'base64').toString(),
+      notify: (message) => context.emit({ type: 'note', message }),
       requests: () => record.machines.map((machine) => requestFor(record, machine)),
       recall: (key) => record.providerMemory[key],
-      remember: (key, value) => session.update(({ providerMemory }) => (providerMemory[key] = value)),
+      remember: (key, value) =>
+        session.update(({ providerMemory }) => (value ? (providerMemory[key] = value) : delete providerMemory[key])),
       secret: (reference) => readCredential(reference, context.env),
       release: (architecture, task) => session.release(architecture, task),
     });

@@ -1,6 +1,7 @@
 import type { Task } from '../engine/step.ts';
 import type { Host } from '../host/host.ts';
-import type { Finding } from '../model/finding.ts';
+import type { KubeObject } from '../kube/objects.ts';
+import type { Evidence, Finding } from '../model/finding.ts';
 import type { Role } from '../model/results.ts';
 import type { Architecture, Release } from '../release/release.ts';
 import type { Cluster, Group, HostEntry, SecretRef } from '../spec/schema.ts';
@@ -11,6 +12,10 @@ export interface MachineRequest {
   readonly name: string;
   readonly role: Role;
   readonly group: Group;
+  /** `control-plane`, `etcd`, or the name of its group of workers. */
+  readonly groupName: string;
+  /** It is to be removed, and may no longer be what its group asks for. */
+  readonly leaving?: boolean;
   /** A small number that no other machine of the cluster has. */
   readonly ordinal: number;
   /** Set for a machine that the user brought. */
@@ -32,6 +37,12 @@ export interface Machine {
   readonly state: 'running' | 'stopped' | 'unreachable';
   /** Why it is unreachable, or why a running one cannot be a node. */
   readonly problem?: Finding;
+  /** Its making was cut short, so it holds nothing yet. It counts as stopped. */
+  readonly unfinished?: boolean;
+  /** For the Node's `spec.providerID`. */
+  readonly providerId?: string;
+  /** Further names and addresses that a cloud controller puts on its Node. */
+  readonly aliases?: readonly string[];
 }
 
 export interface Address {
@@ -46,6 +57,8 @@ export interface Infrastructure {
   readonly published?: Address;
   /** Whether the network carries packets with pods' addresses, so that no tunnel is needed. */
   readonly routesPodTraffic: boolean;
+  /** The control planes pass `endpoint` among themselves, though the spec does not say so. */
+  readonly floating?: boolean;
 }
 
 export interface Inventory {
@@ -55,6 +68,32 @@ export interface Inventory {
   readonly infrastructure?: Infrastructure;
   /** Ids of other clusters that the provider holds under this cluster's name. */
   readonly namesakes: readonly string[];
+}
+
+export interface Removal {
+  /** Erase the disks of machines that outlive the cluster. */
+  readonly wipe: boolean;
+}
+
+/** What a Node says of the machine under it. */
+export interface NodeHint {
+  readonly name: string;
+  readonly providerId?: string | undefined;
+  readonly systemUuid?: string | undefined;
+  readonly addresses: readonly string[];
+}
+
+/** Software that ties a cluster to its provider. An entry of `spec.addons` with the same name takes its objects' place. */
+export interface CloudAddon {
+  /** The StorageClass belongs to `csi`. */
+  readonly name: 'cloud-controller' | 'csi';
+  /**
+   * Known before anything is made, stored with the cluster, and so free of credentials. The cloud controller's pods must
+   * use the host's network and tolerate the `uninitialized`, `not-ready` and control-plane taints.
+   */
+  readonly objects: readonly KubeObject[];
+  /** Secrets and ConfigMaps with credentials or ids. Asked for once the infrastructure exists, and never stored. */
+  configuration?(signal: AbortSignal): Promise<KubeObject[]>;
 }
 
 /** Makes infrastructure and machines for one cluster. Every call can be repeated. */
@@ -73,9 +112,16 @@ export interface Provider {
   stopMachine?(machine: Machine, task: Task): Promise<void>;
   stopInfrastructure?(task: Task): Promise<void>;
   /** Destroys a machine that the provider made; resets one that the user brought. */
-  removeMachine(machine: Machine, task: Task): Promise<void>;
-  /** Removes whatever still carries the cluster's id. */
-  removeInfrastructure(task: Task): Promise<void>;
+  removeMachine(machine: Machine, task: Task, removal?: Removal): Promise<void>;
+  /** Removes whatever still carries the cluster's id. Returns warnings on what it keeps. */
+  removeInfrastructure(task: Task, removal?: Removal): Promise<Finding[] | void>;
+  /** More for the plan's line on a machine that is to be made. */
+  describeCreation?(request: MachineRequest): string | undefined;
+  /** What becomes of a machine's data, if it does not simply go with it. */
+  describeRemoval?(machine: Machine, removal: Removal): string | undefined;
+  /** What the provider sees of a machine without logging in. */
+  evidence?(machine: Machine, signal: AbortSignal): Promise<Evidence[]>;
+  addons?(signal: AbortSignal): Promise<CloudAddon[]>;
   host(machine: Machine): Host;
   close(): Promise<void>;
 }
@@ -87,10 +133,18 @@ export interface ProviderContext {
   readonly env: Environment;
   /** The cluster's certificate authority, for a load balancer's health checks. */
   readonly caCertificate: string;
+  /** Shared by all clusters on this computer. */
+  readonly cacheDirectory: string;
   requests(): readonly MachineRequest[];
-  /** Choices that must not move, and pinned host keys. Stored with the cluster. */
+  /** Gives a machine that has just been made the name that the provider chose for it. */
+  rename(from: string, to: string): Promise<void>;
+  /** Choices that must not move, and pinned host keys. Stored with the cluster. Remembering '' forgets. */
   recall(key: string): string | undefined;
   remember(key: string, value: string): Promise<void>;
   secret(reference: SecretRef): Promise<string>;
+  /** The text of a file that is stored with the spec, such as a `caFile`. */
+  attachment(path: string): string;
+  /** Tells the user something that must not scroll by as progress does: "Power rack1-3 on now." */
+  notify(message: string): void;
   release(architecture: Architecture, task: Task): Promise<Release>;
 }
