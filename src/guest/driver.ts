@@ -1,4 +1,5 @@
 import type { Task } from '../engine/step.ts';
+import type { Host } from '../host/host.ts';
 import type { Evidence, Finding } from '../model/finding.ts';
 import type { Address, CloudAddon, MachineRequest, NodeHint, Removal } from '../providers/provider.ts';
 
@@ -30,17 +31,15 @@ export interface Signs {
   readonly hostname?: string | undefined;
   /** True once the guest is known to have fetched its user data, as when it has blanked `guestinfo.userdata`. */
   readonly userDataRead?: boolean | undefined;
-  /** The serial console's log. The host keys of a pool's instance are read from what cloud-init prints there. */
+  /** The serial console's log. */
   readonly console?: string | undefined;
-  /** For a pool's instance, if the provider has a better way to them than the console: OpenSSH public key lines. */
-  readonly hostKeys?: readonly string[] | undefined;
   /** Anything else worth quoting: a fault, the last task, the installer's last report. No secrets. */
   readonly evidence?: readonly Evidence[] | undefined;
 }
 
 /** What a new machine is started with. Its host name and network are the driver's to pass, as cloud-init's metadata. */
 export interface Boot {
-  /** `#cloud-config` text. It is a secret, as it holds a first host key; that of a pool holds none, and never varies. */
+  /** `#cloud-config` text. It is a secret, as it holds the machine's first host key. */
   readonly userData: string;
   /** The login that it sets up, for an API that insists on being told of one. */
   readonly user: string;
@@ -103,18 +102,19 @@ export interface Driver {
    * Finds the machine or makes it, finishes one that is half made, and powers it on. It does not wait for an address.
    * A request with an `identity` is for that instance alone, and is never a reason to make one.
    *
-   * Where the provider chooses the name, as for a scale set's instance or a server of an inventory, return that name:
+   * Where the provider chooses the name, as for a server of an inventory, return that name:
    * the machine is renamed on record before anything else is done. For a request with no `identity`, first look for an
-   * instance whose name no request has, since an interrupted run may have left one. A pool thus grows by one `ensure`
-   * for each machine, and shrinks by `remove` of the one that was drained.
+   * instance whose name no request has, since an interrupted run may have left one.
    */
   ensure(request: MachineRequest, boot: Boot, task: Task): Promise<Instance>;
+  /** Shell to run as root on a new machine, once it can be logged in to. It may be run again after an interrupt. */
+  script?(request: MachineRequest): string | undefined;
   /** The instance as it is now. Polled every few seconds until the first login, and asked by `doctor`. */
   inspect(instance: Instance, signal: AbortSignal): Promise<Instance & Signs>;
-  /** Shuts the guest down, by force if need be. `ensure` starts it again. */
-  stop(instance: Instance, task: Task): Promise<void>;
+  /** Shuts the guest down, by force if need be. `ensure` starts it again. `host` is given if it can be logged in to. */
+  stop(instance: Instance, task: Task, host?: Host): Promise<void>;
   /** With its disks, ports and addresses. One that is gone already is no error. */
-  remove(instance: Instance, task: Task, removal: Removal): Promise<void>;
+  remove(instance: Instance, task: Task, removal: Removal, host?: Host): Promise<void>;
   /** Removes whatever still carries the cluster's id, instances too. Returns warnings on what is kept, such as volumes. */
   removeInfrastructure(task: Task, removal: Removal): Promise<Finding[] | void>;
 
@@ -130,8 +130,8 @@ export interface Driver {
   describeCreation?(request: MachineRequest): string | undefined;
   /** In place of "with all its data": "powers it off; its disk is kept". */
   describeRemoval?(instance: Instance, removal: Removal): string | undefined;
-  /** Set if `remove` honours `wipe`. Otherwise `delete --wipe` has nothing to add, as the disks go anyway. */
-  readonly wipes?: boolean;
+  /** Its machines are servers, which take many minutes to start and hours to wipe, and are given that time. */
+  readonly physical?: boolean;
 
   /** For `adopt`: the VM behind a Node that another tool made. Changes nothing. */
   locate?(node: NodeHint, signal: AbortSignal): Promise<Instance | undefined>;

@@ -6,7 +6,7 @@ import { machineSubject } from '../model/finding.ts';
 import type { Change } from '../model/results.ts';
 import type { NodeSettings } from '../node/settings.ts';
 import { openProvider } from '../providers/index.ts';
-import type { Infrastructure, Inventory, Machine, Provider } from '../providers/provider.ts';
+import type { Infrastructure, Inventory, Machine, Neighbour, Provider } from '../providers/provider.ts';
 import { ensureRelease } from '../release/index.ts';
 import type { Architecture, Release } from '../release/release.ts';
 import { underRepository } from '../release/repository.ts';
@@ -20,6 +20,14 @@ import { releaseRequest } from './release-request.ts';
 import { groupOf, requestFor } from './roster.ts';
 import { readCredential, readSecret } from './secrets.ts';
 import type { Hop } from './versions.ts';
+
+async function neighboursOf({ store }: Context, { cluster }: ClusterRecord): Promise<Neighbour[]> {
+  const names = (await store.list()).filter((name) => name !== cluster.metadata.name);
+  const stored = await Promise.all(names.map((name) => store.read(name)));
+  return stored.flatMap((each, index) =>
+    each ? [{ id: each.value.id, name: names[index] ?? '', memory: each.value.providerMemory }] : [],
+  );
+}
 
 /** One operation's hold on one cluster: its record, its provider, and its connections. */
 export class Session {
@@ -63,6 +71,7 @@ export class Session {
       recall: (key) => record.providerMemory[key],
       remember: (key, value) =>
         session.update(({ providerMemory }) => (value ? (providerMemory[key] = value) : delete providerMemory[key])),
+      neighbours: () => neighboursOf(context, record),
       secret: (reference) => readCredential(reference, context.env),
       release: (architecture, task) => session.release(architecture, task),
     });

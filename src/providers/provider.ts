@@ -98,6 +98,8 @@ export interface CloudAddon {
 
 /** Makes infrastructure and machines for one cluster. Every call can be repeated. */
 export interface Provider {
+  /** Its machines are servers, which take many minutes to start and hours to wipe. */
+  readonly physical?: boolean;
   /** What would stop the provider from working at all. Changes nothing. */
   check(signal: AbortSignal): Promise<Finding[]>;
   /** Changes nothing, and throws rather than guess. */
@@ -126,6 +128,13 @@ export interface Provider {
   close(): Promise<void>;
 }
 
+export interface Neighbour {
+  readonly id: string;
+  readonly name: string;
+  /** What its provider has remembered. */
+  readonly memory: Readonly<Record<string, string>>;
+}
+
 /** What a provider is given. */
 export interface ProviderContext {
   readonly clusterId: string;
@@ -141,6 +150,8 @@ export interface ProviderContext {
   /** Choices that must not move, and pinned host keys. Stored with the cluster. Remembering '' forgets. */
   recall(key: string): string | undefined;
   remember(key: string, value: string): Promise<void>;
+  /** The other clusters in the store, as they are now. */
+  neighbours(): Promise<Neighbour[]>;
   secret(reference: SecretRef): Promise<string>;
   /** The text of a file that is stored with the spec, such as a `caFile`. */
   attachment(path: string): string;

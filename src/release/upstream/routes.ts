@@ -1,5 +1,6 @@
 import { BlockList, isIP } from 'node:net';
-import { type Dispatcher, EnvHttpProxyAgent } from 'undici';
+import type { PeerCertificate, TLSSocket } from 'node:tls';
+import { buildConnector, type Dispatcher, EnvHttpProxyAgent, Pool } from 'undici';
 import { SlipwayError } from '../../model/error.ts';
 import type { Environment } from '../../util/process.ts';
 import { trustedCertificates } from '../trust.ts';
@@ -8,7 +9,11 @@ export interface RouteOptions {
   readonly env: Environment;
   readonly ca?: string | undefined;
   readonly proxy?: string | undefined;
-  readonly unverifiedHosts?: readonly string[] | undefined;
+  readonly unverifiedHosts?: readonly string[] | 'all' | undefined;
+  /** Judges each server's certificate in place of the authorities, before anything is sent. */
+  readonly objectionTo?: ((certificate: PeerCertificate) => Error | undefined) | undefined;
+  /** To show to servers, in PEM form. */
+  readonly client?: { readonly cert: string; readonly key: string } | undefined;
   /** How long a server may send nothing. */
   readonly stallMs?: number;
 }
@@ -23,7 +28,7 @@ export const UNTRUSTED = /CERT|UNABLE_TO_VERIFY|ERR_TLS|ERR_SSL/;
 
 /** The way to each server: through a proxy or direct, and with which authorities. */
 export async function openRoutes(options: RouteOptions): Promise<Routes> {
-  const { env, ca, proxy, stallMs = 30_000 } = options;
+  const { env, ca, proxy, stallMs = 30_000, unverifiedHosts = [], objectionTo, client } = options;
   const variable = (name: string): string => env[name] || env[name.toUpperCase()] || '';
   const proxyFor = (scheme: string): string => proxyUrl(proxy ?? variable(`${scheme}_proxy`));
   const tls = { timeout: Math.min(stallMs, 10_000), ...(ca && { ca: await trustedCertificates(ca, env) }) };
@@ -32,8 +37,14 @@ export async function openRoutes(options: RouteOptions): Promise<Routes> {
   const dispatchers = new Map<string, Dispatcher>();
   const dispatcherFor = (url: URL): Dispatcher => {
     const direct = noProxy.split(/[,\s]+/).includes('*') || inListedRange(noProxy, url);
-    const unverified = options.unverifiedHosts?.includes(url.host) ?? false;
-    const server = { ...tls, ...(unverified && { rejectUnauthorized: false }) };
+    const unverified = unverifiedHosts === 'all' || unverifiedHosts.includes(url.host);
+    const server = {
+      ...tls,
+      ...client,
+      ...(unverified && { rejectUnauthorized: false }),
+      // A resumed session shows no certificate.
+      ...(objectionTo && { rejectUnauthorized: false, maxCachedSessions: 0 }),
+    };
     const key = `${direct} ${unverified}`;
     const dispatcher =
       dispatchers.get(key) ??
@@ -45,6 +56,7 @@ export async function openRoutes(options: RouteOptions): Promise<Routes> {
         connect: server,
         requestTls: server,
         proxyTls: tls,
+        ...(objectionTo && { factory: (origin, settings) => judgingPool(origin, settings, objectionTo) }),
       });
     dispatchers.set(key, dispatcher);
     return dispatcher;
@@ -54,6 +66,24 @@ export async function openRoutes(options: RouteOptions): Promise<Routes> {
     dispatcherFor,
     close: async () => void (await Promise.all([...dispatchers.values()].map((dispatcher) => dispatcher.destroy()))),
   };
+}
+
+function judgingPool(
+  origin: string | URL,
+  settings: Pool.Options,
+  objectionTo: NonNullable<RouteOptions['objectionTo']>,
+): Pool {
+  const { connect: given } = settings;
+  const open = typeof given === 'function' ? given : buildConnector(given as buildConnector.BuildOptions);
+  const connect: buildConnector.connector = (target, done) =>
+    open(target, (error, socket) => {
+      if (error) return done(error, null);
+      const objection = target.protocol === 'https:' && objectionTo((socket as TLSSocket).getPeerCertificate());
+      if (!objection) return done(null, socket);
+      socket.destroy();
+      done(objection, null);
+    });
+  return new Pool(origin, { ...settings, connect });
 }
 
 /** undici does not notice an abort while it is still connecting. */

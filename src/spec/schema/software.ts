@@ -133,6 +133,7 @@ export const release = z.strictObject({
       kubernetes: url().optional().describe('A mirror of the Kubernetes downloads.'),
       github: url().optional().describe("A mirror of GitHub's release downloads."),
       helm: url().optional().describe('A mirror of the Helm downloads.'),
+      ubuntu: url().optional().describe("A mirror of Ubuntu's cloud images."),
       apt: url().optional().describe('A mirror of the Debian archive.'),
       registries: z
         .record(z.string().refine(isRegistry, NOT_A_REGISTRY), url())

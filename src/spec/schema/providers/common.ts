@@ -32,7 +32,13 @@ export const csi = z
 /** For the providers that make virtual machines. */
 export const cloud = {
   ...login,
-  cloudController: flag("Install the provider's cloud controller. By default it is installed."),
+  cloudController: z
+    .union([z.boolean(), z.literal('external')])
+    .optional()
+    .describe(
+      "Install the provider's cloud controller, as is the default. With `external`, nodes wait for one that you run; " +
+        'with `false`, they do without.',
+    ),
   cloudConfig: secretRef.optional().describe("The cloud controller's configuration, instead of the one that is derived."),
   csi: csi.optional().describe("The provider's storage driver. By default it is installed."),
   rollbackOnFailure: flag('Remove a machine that fails to come up, after collecting the evidence. By default it is kept.'),
