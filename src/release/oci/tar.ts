@@ -52,7 +52,7 @@ async function open(
   return { size: data.length, bytes: () => [data] };
 }
 
-function withParents(members: readonly Member[]): Member[] {
+export function withParents(members: readonly Member[]): Member[] {
   const byPath = new Map<string, Member>();
   for (const member of members) {
     for (const { index } of member.path.matchAll(/\//g)) {
