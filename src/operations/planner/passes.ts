@@ -2,13 +2,16 @@ import type { Step } from '../../engine/step.ts';
 import { clusterSubject } from '../../model/finding.ts';
 import type { Role } from '../../model/results.ts';
 import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
-import { isSettled, isStaying } from '../roster.ts';
+import { isEtcdMember, isSettled, isStaying } from '../roster.ts';
 import { configuredStamp, coreStamp } from '../stamps.ts';
 import { describeHop, type Hop, hopsOf } from '../versions.ts';
 import { initializeStep, type Planning } from './common.ts';
 import { canDrain, gapOf, type Held, heldAfter, rollStep } from './rolls.ts';
 import { arrivalSteps, entrySteps, makeSteps, retireStep, type Turnover, workerTurnoverSteps } from './turnover.ts';
 import { after, change, inTurn, machineStep, MINUTE, UPLOADING } from './work.ts';
+
+/** Heavy writes can stall etcd's log, so all its members but one keep a quiet disk. */
+const BUSY_DISK = { name: 'etcd-disk', max: 1 };
 
 const hasRole =
   (...roles: Role[]) =>
@@ -147,7 +150,7 @@ export class Passes {
             this.#recorded(machine),
             (it, task) => work.stage(it, task, to, !spared.has(machine)),
             {
-              limit: UPLOADING,
+              limit: isEtcdMember(view, machine) ? BUSY_DISK : UPLOADING,
               timeoutMs: 30 * MINUTE,
             },
           ),
