@@ -18,6 +18,7 @@ if [ "$(uname)" = Linux ]; then
   if [ "$1" = test ]; then
     need ip iproute2
     need nft nftables
+    need dnsmasq dnsmasq-base
     need openssl openssl
     need ssh-keygen openssh-client
     need docker-registry docker-registry

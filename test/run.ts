@@ -2,6 +2,7 @@
 // What needs the package registries is fetched first; the tests then run in a namespace with no route out.
 import { readdirSync } from 'node:fs';
 import { basename } from 'node:path';
+import { removeDeadBeds } from './bed/hosts.ts';
 import { needsOf } from './bed/needs.ts';
 import { obstacle, runSealed, sweep } from './bed/seal.ts';
 
@@ -35,5 +36,6 @@ if (reason) {
 
 for (const prepare of new Set(chosen.flatMap(needsOf))) await prepare();
 sweep();
+await removeDeadBeds();
 const files = chosen.map((name) => `test/e2e/${name}.test.ts`);
 process.exit(runSealed(['npx', 'vitest', 'run', '--project=e2e', '--reporter=verbose', ...options, ...files]));

@@ -80,16 +80,23 @@ const AWAIT_BOOT = 'systemctl is-system-running --wait; systemctl is-active ssh 
 
 const idOf = (directory: string): string => fingerprint(resolve(directory)).slice(0, 8);
 
+export const bedLabels = (directory: string, keep = false): string[] => [
+  `--label=${BED_LABEL}=${idOf(directory)}`,
+  `--label=${OWNER_LABEL}=${keep ? 'self' : process.pid}`,
+];
+
+export const removeDeadBeds = (): Promise<void> => removeHosts();
+
 /** Removes the bed of this directory, and any bed whose process has died. */
-export async function removeHosts(directory: string): Promise<void> {
+export async function removeHosts(directory?: string): Promise<void> {
   const all = await podman.containers(BED_LABEL, AbortSignal.timeout(60_000));
   const doomed = all.filter(
-    ({ labels }) => labels[BED_LABEL] === idOf(directory) || !existsSync(`/proc/${labels[OWNER_LABEL]}`),
+    ({ labels }) => (directory && labels[BED_LABEL] === idOf(directory)) || !existsSync(`/proc/${labels[OWNER_LABEL]}`),
   );
   await podman.remove(doomed.map(({ id }) => id));
 }
 
-async function newKey(path: string): Promise<{ secret: string; public: string }> {
+export async function newKey(path: string): Promise<{ secret: string; public: string }> {
   await Promise.all([path, `${path}.pub`].map((file) => rm(file, { force: true })));
   await call('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-C', '', '-f', path]);
   return { secret: await readFile(path, 'utf8'), public: (await readFile(`${path}.pub`, 'utf8')).trim() };
@@ -141,10 +148,7 @@ async function build(options: BedOptions): Promise<Omit<HostBed, 'stop'>> {
   const placeOf = (name: string): Place => places.get(name) ?? fail(`The bed has no host named ${name}.`);
   const containerOf = (name: string): string => `slipway-bed-${idOf(directory)}-${name}`;
   const run = (name: string, image: string, flags: readonly string[], script: string): Promise<string> => {
-    const labels = [
-      `--label=${BED_LABEL}=${idOf(directory)}`,
-      `--label=${OWNER_LABEL}=${options.keep ? 'self' : process.pid}`,
-    ];
+    const labels = bedLabels(directory, options.keep);
     const common = ['--detach', '--pull=never', '--network=none', '--no-hosts', `--hostname=${name}`, ...labels];
     return podman.call(['run', `--name=${containerOf(name)}`, ...common, ...flags, image, 'sh', '-ec', script]);
   };

@@ -12,6 +12,7 @@ const mirrors = async () => (await import('./mirrors.ts')).prepareMirrors(CACHE)
 
 const docker = async () => (await import('./docker.ts')).prepareDocker();
 const hosts = async () => (await import('./hosts.ts')).prepareHostImage();
+const backed = async () => (await import('./backed/image.ts')).prepareGuestImage();
 const s3 = async () => (await import('./s3.ts')).prepareS3();
 const age = async () => (await import('./age.ts')).cachedAge();
 const vm = async () => {
@@ -46,5 +47,6 @@ export const needsOf = (name: string): (() => unknown)[] => [
   newest,
   ...(name.startsWith('ssh/') ? [hosts] : []),
   ...(name.startsWith('recover/') ? [s3] : []),
+  ...(/^(bed|vsphere|cloud-director|metal|openstack|azure)\//.test(name) ? [backed] : []),
   ...(EXTRA[name] ?? []),
 ];

@@ -7,6 +7,9 @@ export const TESTER = '10.78.0.2';
 /** Append 1 to 254 for a simulator's public addresses. The range is reserved for documentation. */
 export const PUBLIC_PREFIX = '203.0.113.';
 
+/** The interface of the test's namespace that all VMs are plugged into. It holds `TESTER` and the gateways. */
+export const BRIDGE = 'backed0';
+
 export const prefixOf = (cidr: string): number => ipaddr.IPv4.parseCIDR(cidr)[1];
 export const maskOf = (cidr: string): string => ipaddr.IPv4.subnetMaskFromPrefixLength(prefixOf(cidr)).toString();
 export const holds = (cidr: string, address: string): boolean =>

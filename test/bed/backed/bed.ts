@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
-import { holds, NETWORK, nth } from './addresses.ts';
-import type { Backing, BackingKind, Guest, JumpHost, Network, PowerOn, Target } from './index.ts';
+import { waitUntil } from '../../../src/engine/wait.ts';
+import { holds, NETWORK, nth, TESTER } from './addresses.ts';
+import type { Backing, BackingKind, Guest, Network, PlainHost, PowerOn, Target } from './index.ts';
 
 /** A VM's disk and what runs on it. */
 export interface Machine {
@@ -17,8 +18,9 @@ export interface Placed extends PowerOn {
 }
 
 /** What a kind of backing really does. The bed keeps the books and the order. */
-export interface Site extends Pick<Backing, 'addNetwork' | 'expose' | 'balance' | 'startJumpHost' | 'stop'> {
-  machine(vm: Placed): Machine;
+export interface Site extends Pick<Backing, 'addNetwork' | 'expose' | 'balance' | 'stop'> {
+  machine(vm: Placed, kind: BackingKind): Machine;
+  newKey(name: string): Promise<{ file: string; secret: string; public: string }>;
 }
 
 const nothing = (): Promise<void> => Promise.resolve();
@@ -28,7 +30,7 @@ const NO_SITE: Site = {
   expose: nothing,
   balance: nothing,
   stop: nothing,
-  startJumpHost: refuse,
+  newKey: refuse,
   machine: ({ address, image }) => ({
     start: nothing,
     kill: nothing,
@@ -37,6 +39,9 @@ const NO_SITE: Site = {
     see: () => ({ addresses: image === 'no-lease' ? [] : [address], console: '' }),
   }),
 };
+
+const PLAIN = 'plain-host-';
+const USER = 'ops';
 
 const macOf = (id: string): string =>
   `02:78:${createHash('sha256').update(id).digest('hex').slice(0, 8).match(/../g)!.join(':')}`;
@@ -47,20 +52,20 @@ export class Bed implements Backing {
   readonly #vms = new Map<string, { vm: Placed; machine: Machine; running: boolean }>();
   readonly #queues = new Map<string, Promise<unknown>>();
   readonly #failures: unknown[] = [];
+  #login: ReturnType<Site['newKey']> | undefined;
 
   private constructor(kind: BackingKind, site: Site) {
     this.kind = kind;
     this.#site = site;
   }
 
-  static async start(kind: BackingKind): Promise<Bed> {
-    if (kind !== 'none') throw new Error(`There is no backing of kind ${kind}.`);
-    const bed = new Bed(kind, NO_SITE);
+  static async start(kind: BackingKind, dhcp: boolean): Promise<Bed> {
+    const bed = new Bed(kind, kind === 'none' ? NO_SITE : await (await import('./site.ts')).openSite(dhcp));
     await bed.addNetwork(NETWORK);
     return bed;
   }
 
-  powerOn(request: PowerOn): Promise<void> {
+  powerOn(request: PowerOn, kind = this.kind): Promise<void> {
     const networks = this.#queues.get('network');
     return this.#inTurn(`vm ${request.id}`, async () => {
       await networks;
@@ -70,7 +75,7 @@ export class Bed implements Backing {
       const other = [...this.#vms.values()].find((each) => each !== known && each.vm.address === address);
       if (other) throw new Error(`${request.name} was given ${address}, which ${other.vm.name} has.`);
       const vm = { ...request, address, mac: (request.mac ?? macOf(request.id)).toLowerCase() };
-      const entry = { vm, machine: known?.machine ?? this.#site.machine(vm), running: true };
+      const entry = { vm, machine: known?.machine ?? this.#site.machine(vm, kind), running: true };
       this.#vms.set(vm.id, entry);
       await entry.machine.start(vm);
     });
@@ -101,7 +106,7 @@ export class Bed implements Backing {
   }
 
   ids(): string[] {
-    return [...this.#vms.keys()];
+    return [...this.#vms.keys()].filter((id) => !id.startsWith(PLAIN));
   }
 
   async on(name: string, script: string): Promise<string> {
@@ -123,13 +128,28 @@ export class Bed implements Backing {
     return this.#inTurn('network', () => this.#site.balance(front, backends));
   }
 
-  startJumpHost(): Promise<JumpHost> {
-    return this.#site.startJumpHost();
+  startJumpHost(): Promise<PlainHost> {
+    return this.startHost({ name: 'jump', address: nth(`${TESTER}/24`, 3) }, 'light');
+  }
+
+  async startHost(host: Parameters<Backing['startHost']>[0], kind = this.kind): Promise<PlainHost> {
+    const id = PLAIN + host.name;
+    const [login, hostKey] = await Promise.all([(this.#login ??= this.#site.newKey('login')), this.#site.newKey(id)]);
+    const config = {
+      users: [{ name: USER, shell: '/bin/bash', sudo: 'ALL=(ALL) NOPASSWD:ALL', ssh_authorized_keys: [login.public] }],
+      ssh_keys: { ed25519_private: hostKey.secret, ed25519_public: hostKey.public },
+      manage_etc_hosts: 'localhost',
+    };
+    const userData = `#cloud-config\n${JSON.stringify(config)}`;
+    await this.powerOn({ ...host, id, seed: { datasource: 'NoCloud', userData } }, kind);
+    const task = { signal: AbortSignal.timeout(180_000), progress: () => undefined };
+    await waitUntil(task, async () => (this.guest(id)?.console.includes('END SSH HOST KEY KEYS') ? undefined : 'boot'));
+    return { address: this.#vms.get(id)!.vm.address, user: USER, keyFile: login.file, hostKey: hostKey.public };
   }
 
   async stop(): Promise<void> {
     await Promise.all(this.#queues.values());
-    await Promise.allSettled(this.ids().map((id) => this.destroy(id)));
+    await Promise.allSettled([...this.#vms.keys()].map((id) => this.destroy(id)));
     await this.#site.stop();
     const [first] = this.#failures.splice(0);
     if (first) throw first;

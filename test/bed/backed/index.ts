@@ -35,7 +35,7 @@ export type GuestImage =
 export interface PowerOn {
   /** The simulator's id for the VM. Its disk lasts until `destroy`, so a second power-on is a reboot. */
   readonly id: string;
-  /** The host name, until the seed gives another. */
+  /** For messages and `on`. The guest calls itself localhost until its seed gives it a name. */
   readonly name: string;
   readonly seed: Seed;
   /**
@@ -74,7 +74,8 @@ export interface Target {
   readonly port: number;
 }
 
-export interface JumpHost {
+/** A host that the user brought. Its user has sudo without a password, and all such hosts take the same key. */
+export interface PlainHost {
   readonly address: string;
   readonly user: string;
   readonly keyFile: string;
@@ -107,16 +108,21 @@ export interface Backing {
    */
   balance(front: Target, backends?: readonly Target[]): Promise<void>;
   /** A site's own jump host, which reaches the private networks. A bastion that a provider makes is just a VM. */
-  startJumpHost(): Promise<JumpHost>;
+  startJumpHost(): Promise<PlainHost>;
+  /** A host for a group's `hosts`, which no simulator knows of. It is not among `ids`. */
+  startHost(host: Pick<PowerOn, 'name' | 'address' | 'network' | 'image'>): Promise<PlainHost>;
   /** Destroys everything. */
   stop(): Promise<void>;
 }
 
-export { NETWORK, PUBLIC_PREFIX, TESTER } from './addresses.ts';
+export { BRIDGE, NETWORK, PUBLIC_PREFIX, TESTER } from './addresses.ts';
 export { serverCertificate } from './certificate.ts';
 
-/** A namespace holds one at a time. `nodes` and `light` need root, and `backed` among the test's needs. */
-export async function startBacking(kind: BackingKind): Promise<Backing> {
+/**
+ * A namespace holds one at a time. `nodes` and `light` need root, and `backed` among the test's needs. Turn `dhcp` off
+ * where Slipway serves it itself.
+ */
+export async function startBacking(kind: BackingKind, { dhcp = true } = {}): Promise<Backing> {
   const { Bed } = await import('./bed.ts');
-  return Bed.start(kind);
+  return Bed.start(kind, dhcp);
 }
