@@ -70,7 +70,7 @@ export interface Estate {
 /** A machine that is no node: a bastion, an NFS server. It is made after the network, and goes with it. */
 export interface Extra {
   readonly name: string;
-  /** SSH reaches all other machines through it, the user's `hosts` too unless they name jump hosts. */
+  /** SSH reaches all other machines that the provider makes through it. */
   readonly jump?: boolean;
   /** Shell to run as root once it can be logged in to. It may be run again after an interrupt. */
   readonly script?: string;

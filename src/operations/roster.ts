@@ -35,10 +35,10 @@ export const entryOf = (cluster: Cluster, machine: MachineRecord): HostEntry | u
   findGroup(cluster, machine.group)?.hosts?.find((entry) => isEntryOf(machine, entry));
 
 export function requestFor(record: ClusterRecord, machine: MachineRecord): MachineRequest {
-  const { name, role, ordinal, identity, addresses } = machine;
+  const { name, role, ordinal, identity, addresses, joining } = machine;
   const host = entryOf(record.cluster, machine) ?? machine.formerHost;
   const [group, leaving] = [groupOf(record, machine), machine.leaving !== undefined];
-  return { name, role, ordinal, group, groupName: machine.group, leaving, identity, addresses, host };
+  return { name, role, ordinal, group, groupName: machine.group, joining, leaving, identity, addresses, host };
 }
 
 export const controlPlanesOf = ({ machines }: ClusterRecord): MachineRecord[] =>

@@ -14,6 +14,8 @@ export interface MachineRequest {
   readonly group: Group;
   /** `control-plane`, `etcd`, or the name of its group of workers. */
   readonly groupName: string;
+  /** It is being added to a running cluster, and does not serve yet. */
+  readonly joining?: boolean;
   /** It is to be removed, and may no longer be what its group asks for. */
   readonly leaving?: boolean;
   /** A small number that no other machine of the cluster has. */
@@ -123,6 +125,10 @@ export interface Provider {
   describeRemoval?(machine: Machine, removal: Removal): string | undefined;
   /** What the provider sees of a machine without logging in. */
   evidence?(machine: Machine, signal: AbortSignal): Promise<Evidence[]>;
+  /** For `adopt`: the identity of the machine behind a Node that another tool made. Changes nothing. */
+  locate?(node: NodeHint, signal: AbortSignal): Promise<Machine | undefined>;
+  /** Makes that machine the cluster's own. It goes on being logged in to as `entry` says. */
+  bind?(node: NodeHint, request: MachineRequest, entry: HostEntry, task: Task): Promise<void>;
   addons?(signal: AbortSignal): Promise<CloudAddon[]>;
   host(machine: Machine): Host;
   close(): Promise<void>;
@@ -147,7 +153,10 @@ export interface ProviderContext {
   requests(): readonly MachineRequest[];
   /** Gives a machine that has just been made the name that the provider chose for it. */
   rename(from: string, to: string): Promise<void>;
-  /** Choices that must not move, and pinned host keys. Stored with the cluster. Remembering '' forgets. */
+  /**
+   * Choices that must not move, and pinned host keys. Stored with the cluster. Remembering '' forgets.
+   * What stands under a key that begins with `secret/` never reaches a machine or a support bundle.
+   */
   recall(key: string): string | undefined;
   remember(key: string, value: string): Promise<void>;
   /** The other clusters in the store, as they are now. */

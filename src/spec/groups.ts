@@ -51,3 +51,12 @@ export function rolloutOf({ rollout = {} }: Pick<Group, 'rollout'>): Rollout {
   const { maxUnavailable = strategy === 'replace' && maxSurge > 0 ? 0 : 1 } = rollout;
   return { strategy, maxSurge, maxUnavailable, drainTimeoutMs: durationOf(drainTimeout) ?? 600_000 };
 }
+
+type Cloud = Pick<
+  NonNullable<ClusterSpec['provider']['vsphere']>,
+  'cloudController' | 'cloudConfig' | 'csi' | 'rollbackOnFailure'
+>;
+
+/** The settings that the providers of virtual machines share. */
+export const cloudOf = ({ provider }: ClusterSpec): Cloud | undefined =>
+  provider.vsphere ?? provider.openstack ?? provider.azure ?? provider.cloudDirector;

@@ -1,14 +1,14 @@
 import { minorOf } from '../../spec/versions.ts';
 import { error, errorUnlessScripted, type Rule, warning } from '../site.ts';
 
-const OLDEST: ReadonlyMap<string, { family: string; version: string }> = new Map([
+export const OLDEST: ReadonlyMap<string, { family: string; version: string }> = new Map([
   ['debian', { family: 'debian', version: '11' }],
   ['ubuntu', { family: 'ubuntu', version: '20.04' }],
   ['rhel', { family: 'rhel', version: '8' }],
   ['rocky', { family: 'rocky', version: '8' }],
   ['almalinux', { family: 'alma', version: '8' }],
 ]);
-const USE_SUPPORTED = 'Use Debian 11, Ubuntu 20.04, RHEL, Rocky or Alma 8, or a newer release of one of them.';
+export const USE_SUPPORTED = 'Use Debian 11, Ubuntu 20.04, RHEL, Rocky or Alma 8, or a newer release of one of them.';
 const MIB = 2 ** 20;
 
 /** Compares the first two numbers of versions such as 4.18.0-553.el8. */

@@ -15,7 +15,7 @@ import { Keyring, type Offers } from './keyring.ts';
 import { type KnownHost, parseKnownHosts, type PublicKey } from './known-hosts.ts';
 import { KEY_TYPES, keysRefused, logIn } from './login.ts';
 import { dialDirectly, isProhibited, unreachable } from './reach.ts';
-import { describeHop, type Hop, resolveRoute, type Surroundings } from './route.ts';
+import { describeHop, type Hop, type Login, resolveRoute, type Surroundings } from './route.ts';
 import { type HostKeyPolicy, type Pins, trustFor } from './trust.ts';
 
 /** For a whole route, jump hosts included. */
@@ -59,9 +59,9 @@ export class SshHosts {
   }
 
   /** Connects when it is first used. */
-  host(name: string, entry: HostEntry): Host {
+  host(name: string, entry: Login & Pick<HostEntry, 'sudoPassword'>): Host {
     const { settings, env, secret } = this.#options;
-    const reference = entry.sudoPassword ?? settings.sudoPassword;
+    const reference = entry.privateKey ? undefined : (entry.sudoPassword ?? settings.sudoPassword);
     const route = new Once<Hop>();
     return new SshHost(name, {
       address: entry.address,

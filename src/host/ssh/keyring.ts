@@ -70,6 +70,11 @@ export class Keyring {
   /** Named keys go first, since sshd hangs up after a few refusals. */
   async offersFor(hop: Hop): Promise<Offers> {
     const { user: username, agent: socket = '' } = hop;
+    const own = hop.privateKey && parseKey(hop.privateKey);
+    if (own && !(own instanceof Error)) {
+      const method = { type: 'publickey', username, key: own } as const;
+      return { offers: [{ label: "of the cluster's own", key: keyOfBlob(own.getPublicSSH()), method }], obstacles: [] };
+    }
     const obstacles: Failure[] = [];
     const held = new Set(
       await this.#agentKeys(socket).catch((error: unknown) => {

@@ -24,6 +24,8 @@ export interface Hop {
   readonly user: string;
   readonly keyFiles: readonly KeyFile[];
   readonly passphrase?: SecretRef;
+  /** Slipway's own key for a machine that it made. No other is offered then. */
+  readonly privateKey?: string;
   /** The agent's other keys are not offered. */
   readonly identitiesOnly: boolean;
   readonly agent?: string;
@@ -43,7 +45,10 @@ export interface Surroundings {
   readonly env: Environment;
 }
 
-type Login = Pick<HostEntry, 'address' | 'user' | 'port' | 'keyFile' | 'passphrase' | 'hostKey' | 'jump'>;
+export interface Login extends Pick<HostEntry, 'address' | 'user' | 'port' | 'keyFile' | 'passphrase' | 'hostKey'> {
+  readonly privateKey?: string | undefined;
+  readonly jump?: readonly Login[] | undefined;
+}
 
 /** A login, and what fills the gaps that both it and the SSH configuration leave. */
 interface Wish {
@@ -176,6 +181,7 @@ function resolveHop({ login, fallback }: Wish, around: Surroundings, trail: read
     user,
     keyFiles,
     passphrase: login.passphrase,
+    privateKey: login.privateKey,
     identitiesOnly: login.keyFile !== undefined || value('identitiesonly')?.toLowerCase() === 'yes',
     agent: agent || undefined,
     hostKey: login.hostKey,

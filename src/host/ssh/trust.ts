@@ -103,7 +103,8 @@ export function trustFor(hop: Hop, policy: HostKeyPolicy, knownHosts: readonly K
       );
     },
     async pin(key) {
-      if (!unchecked && pins.recall(pinName) !== formatPublicKey(key))
+      // The key of a machine that Slipway made is kept by its name, since its address may go to another.
+      if (!unchecked && !hop.privateKey && pins.recall(pinName) !== formatPublicKey(key))
         await pins.remember(pinName, formatPublicKey(key));
     },
   };

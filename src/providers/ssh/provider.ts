@@ -4,14 +4,13 @@ import { SshHosts } from '../../host/ssh/hosts.ts';
 import { findingOf, SlipwayError } from '../../model/error.ts';
 import { type Finding, machineSubject } from '../../model/finding.ts';
 import { resetNode } from '../../node/reset.ts';
+import { sshOf } from '../../spec/groups.ts';
 import { endpointType } from '../../spec/schema.ts';
 import { familyOf } from '../../util/cidr.ts';
 import type { Infrastructure, Inventory, Machine, MachineRequest, Provider, ProviderContext } from '../provider.ts';
-import { machinesOf, problemOf, type Sighting } from './machines.ts';
-import { surveyHost } from './survey.ts';
+import { machinesOf } from './machines.ts';
+import { sight } from './sight.ts';
 
-/** A little longer than a login may take, so that the transport gets to name the cause. */
-const SURVEY_DEADLINE_MS = 11_500;
 const API_PORT = 6443;
 const SUBJECT = { kind: 'Provider', name: 'ssh' };
 
@@ -27,12 +26,12 @@ export class SshProvider implements Provider {
   constructor(context: ProviderContext) {
     const { cluster, env, recall, remember, secret } = context;
     this.#context = context;
-    this.#ssh = new SshHosts({ settings: cluster.spec.provider.ssh ?? {}, env, recall, remember, secret });
+    this.#ssh = new SshHosts({ settings: sshOf(cluster.spec) ?? {}, env, recall, remember, secret });
   }
 
   async check(): Promise<Finding[]> {
     const findings: Finding[] = [];
-    if (this.#context.cluster.spec.provider.ssh?.hostKeyPolicy === 'insecure') {
+    if (sshOf(this.#context.cluster.spec)?.hostKeyPolicy === 'insecure') {
       findings.push({
         code: 'SSH_HOST_KEYS_UNCHECKED',
         severity: 'warning',
@@ -63,7 +62,7 @@ export class SshProvider implements Provider {
   async observe(signal: AbortSignal): Promise<Inventory> {
     const requests = this.#context.requests();
     this.#entries = new Map(requests.map(({ name, host }) => [name, host]));
-    const sightings = await Promise.all(requests.map((request) => this.#sight(request, signal)));
+    const sightings = await Promise.all(requests.map((request) => sight(request, () => this.host(request), signal)));
     const families = this.#context.cluster.spec.network.pods.map(familyOf);
     this.#machines = machinesOf(sightings, { families, floating: this.#floating });
     const infrastructure = this.#infrastructure;
@@ -128,27 +127,5 @@ export class SshProvider implements Provider {
     const host =
       endpoint?.host ?? first?.addresses?.[0] ?? this.#machines.find(({ name }) => name === first?.name)?.addresses[0];
     return host ? { endpoint: { host, port: endpoint?.port ?? API_PORT }, routesPodTraffic: false } : undefined;
-  }
-
-  async #sight(request: MachineRequest, outer: AbortSignal): Promise<Sighting> {
-    const expiry = new AbortController();
-    const timer = setTimeout(() => expiry.abort(), SURVEY_DEADLINE_MS);
-    try {
-      return { request, survey: await surveyHost(this.host(request), AbortSignal.any([outer, expiry.signal])) };
-    } catch (error) {
-      outer.throwIfAborted();
-      const slow = problemOf(
-        request,
-        'SSH_TIMEOUT',
-        `ran no command within ${SURVEY_DEADLINE_MS / 1000} s.`,
-        "Check its load, and that neither the user's login scripts nor sudo wait for something.",
-      );
-      return {
-        request,
-        problem: error === expiry.signal.reason ? slow : findingOf(error, machineSubject(request.name)),
-      };
-    } finally {
-      clearTimeout(timer);
-    }
   }
 }
