@@ -1,5 +1,5 @@
 import { BlockList, isIP } from 'node:net';
-import type { PeerCertificate, TLSSocket } from 'node:tls';
+import { createSecureContext, type PeerCertificate, type TLSSocket } from 'node:tls';
 import { buildConnector, type Dispatcher, EnvHttpProxyAgent, Pool } from 'undici';
 import { SlipwayError } from '../../model/error.ts';
 import type { Environment } from '../../util/process.ts';
@@ -41,6 +41,8 @@ export async function openRoutes(options: RouteOptions): Promise<Routes> {
     const server = {
       ...tls,
       ...client,
+      // Otherwise all the authorities are parsed again for each connection.
+      ...(tls.ca && { secureContext: createSecureContext({ ca: tls.ca, ...client }) }),
       ...(unverified && { rejectUnauthorized: false }),
       // A resumed session shows no certificate.
       ...(objectionTo && { rejectUnauthorized: false, maxCachedSessions: 0 }),
