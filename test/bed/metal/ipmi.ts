@@ -90,7 +90,7 @@ export async function startIpmi(options: BmcOptions): Promise<IpmiSim> {
     child.kill('SIGKILL');
     await ended;
     hooks.close();
-    rmSync(cwd, { recursive: true });
+    rmSync(cwd, { recursive: true, force: true });
   };
 
   const signal = within(new AbortController().signal, 30_000);

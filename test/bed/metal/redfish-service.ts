@@ -82,6 +82,10 @@ export class RedfishService {
     return body && { ...link(path), '@odata.type': `#${type}.v1_0_0.${type}`, Id: id, Name: id, ...body };
   }
 
+  takesPatch(path: string): boolean {
+    return [this.#system, `${this.#system}/SD`, this.#quirks.patchMedia && `${this.#drives}/CD`].includes(path);
+  }
+
   async change(method: string, path: string, body: Body): Promise<void> {
     const { settingsObject, patchMedia, busy } = this.#quirks;
     const cd = `${this.#drives}/CD`;

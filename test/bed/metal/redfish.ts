@@ -78,8 +78,8 @@ export async function startRedfish(options: BmcOptions & Identity & { vendor?: V
     const body = service.read(path);
     const etag = `"${fingerprint(body ?? {})}"`;
     if (method === 'GET' && body) {
-      const headers = quirks.etags === 'none' ? undefined : { etag: quirks.etags === 'weak' ? `W/${etag}` : etag };
-      return { status: 200, body, headers };
+      const tagged = quirks.etags !== 'none' && { etag: quirks.etags === 'weak' ? `W/${etag}` : etag };
+      return { status: 200, body, headers: { allow: service.takesPatch(path) ? 'GET, PATCH' : 'GET', ...tagged } };
     }
     if (method === 'PATCH' && body) checkEtag(quirks, etag, ifMatch);
     await service.change(method, path, ['POST', 'PATCH'].includes(method) ? await bodyOf(request) : {});

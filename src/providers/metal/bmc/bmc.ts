@@ -10,8 +10,6 @@ export interface BmcFacts {
   readonly uuid?: string;
   /** Of the interfaces that the BMC knows, which often leaves out added cards. */
   readonly macs: readonly string[];
-  /** Set if the BMC has an asset tag, even an empty one. */
-  readonly tag?: string;
   readonly bootsFrom: readonly BootDevice[];
 }
 
@@ -30,6 +28,8 @@ export interface Bmc {
   /** Puts an ISO into the virtual drive, in place of whatever is there. */
   insertMedia?(url: string, task: Task): Promise<void>;
   ejectMedia?(task: Task): Promise<void>;
+  /** The asset tag, if the BMC has one, even an empty one. */
+  tag?(signal: AbortSignal): Promise<string | undefined>;
   setTag?(tag: string, task: Task): Promise<void>;
   /** Ends the login, since BMCs allow few. It never throws. */
   close(): Promise<void>;
@@ -42,4 +42,6 @@ export interface BmcSettings {
   readonly port?: number | undefined;
   readonly username: string;
   readonly password: string;
+  /** Where the login came from: "row 3 of hardware.csv". */
+  readonly loginSource: string;
 }
