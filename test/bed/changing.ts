@@ -58,8 +58,11 @@ export class ChangingCluster extends TestCluster {
   }
 
   /** Applies the file, and kills the process as soon as `reached` holds. */
-  async killApplyWhen(reached: () => Promise<boolean>): Promise<void> {
-    const { child, done } = this.cli.start('apply', '-f', this.file, '--yes', '--timeout', '5m');
+  async killApplyWhen(
+    reached: () => Promise<boolean>,
+    args = ['apply', '-f', this.file, '--yes', '--timeout', '5m'],
+  ): Promise<void> {
+    const { child, done } = this.cli.start(...args);
     while (child.exitCode === null && !(await reached().catch(() => false))) await sleep(250);
     child.kill('SIGKILL');
     const { code, stderr } = await done;

@@ -1,102 +1,83 @@
-import { randomUUID } from 'node:crypto';
 import { afterEach, describe, expect, test } from 'vitest';
-import { createAuthority } from '../../src/kubeadm/pki.ts';
-import { openProvider } from '../../src/providers/index.ts';
-import type { MachineRequest, Provider } from '../../src/providers/provider.ts';
-import { parseCluster } from '../../src/spec/load.ts';
-import { cachedRelease } from './cluster.ts';
-import { assertSealed, TEST_PREFIX } from './seal.ts';
+import { step, Subject, task } from './conformance-subject.ts';
 
-const task = () => ({ signal: AbortSignal.timeout(120_000), progress: () => undefined });
+const NOTHING = { machines: [], namesakes: [] };
 
-/** What every provider that makes machines must do. `provider` is the spec's field of that name. */
-export function providerConformance(name: string, provider: object): void {
-  const opened: Provider[] = [];
-
-  /** One cluster. Each call of `open` is a new process, which has only what the provider asked to remember. */
-  async function cluster(short: string) {
-    assertSealed();
-    const spec = parseCluster({ metadata: { name: TEST_PREFIX + short }, spec: { provider } });
-    const request: MachineRequest = {
-      name: `${spec.metadata.name}-cp-1`,
-      role: 'control-plane',
-      group: spec.spec.controlPlane,
-      ordinal: 0,
-    };
-    const memory = new Map<string, string>();
-    const context = {
-      clusterId: randomUUID(),
-      cluster: spec,
-      env: process.env,
-      caCertificate: (await createAuthority('test')).certificate,
-      requests: () => [request],
-      recall: (key: string) => memory.get(key),
-      remember: async (key: string, value: string) => void memory.set(key, value),
-      secret: () => Promise.reject(new Error('No credential was set up.')),
-      release: () => cachedRelease(),
-    };
-    const open = async () => {
-      const instance = await openProvider(context);
-      opened.push(instance);
-      await instance.check(task().signal);
-      return instance;
-    };
-    const create = async (instance: Provider) => ({
-      infrastructure: await instance.ensureInfrastructure(task()),
-      machine: await instance.ensureMachine(request, task()),
-    });
-    const observe = async () => (await open()).observe(task().signal);
-    return { id: context.clusterId, open, create, observe };
-  }
-
-  describe(`provider ${name}`, () => {
-    afterEach(async () => {
-      for (const instance of opened.splice(0)) {
-        await instance.removeInfrastructure(task());
-        await instance.close();
+/** The clusters of one test. `settings` gets a number that no other of them has. */
+export function subjects(settings: (index: number) => { spec: object; env: NodeJS.ProcessEnv }) {
+  const all: Subject[] = [];
+  return {
+    add(short: string): Subject {
+      all.push(new Subject(short, { ...settings(all.length), others: () => all }));
+      return all.at(-1)!;
+    },
+    async removeAll(): Promise<void> {
+      for (const subject of all.splice(0)) {
+        await subject.close();
+        const provider = await subject.open();
+        await step((own) => provider.removeInfrastructure(own)).finally(() => subject.close());
       }
-    });
+    },
+  };
+}
 
-    test('a repeated create adopts what the first made, and the machine takes commands as root', async () => {
-      const alpha = await cluster('alpha');
-      expect(await alpha.observe()).toEqual({ machines: [], namesakes: [] });
-      const first = await alpha.create(await alpha.open());
-      const later = await alpha.open();
-      expect(await alpha.create(later)).toEqual(first);
-      expect(await alpha.observe()).toEqual({
-        machines: [first.machine],
-        infrastructure: first.infrastructure,
-        namesakes: [],
-      });
-      const output = await later
-        .host(first.machine)
-        .exec(['sh', '-c', 'id -u; cat; exit 3'], { signal: task().signal, input: 'text' });
-      expect(output).toMatchObject({ exitCode: 3, stdout: '0\ntext' });
+/** What every provider that makes machines must do. */
+export function commonCases(cluster: (short: string) => Subject): void {
+  test('a repeated create adopts what the first made, and the machine takes commands as root', async () => {
+    const alpha = cluster('alpha');
+    expect(await alpha.observe()).toEqual(NOTHING);
+    const first = await alpha.create();
+    await alpha.close();
+    const later = await alpha.open();
+    expect(await alpha.create(later)).toEqual(first);
+    expect(await alpha.observe()).toEqual({
+      machines: [first.machine],
+      infrastructure: first.infrastructure,
+      namesakes: [],
     });
+    const output = await later
+      .host(first.machine)
+      .exec(['sh', '-c', 'id -u; cat; exit 3'], { signal: task().signal, input: 'text' });
+    expect(output).toMatchObject({ exitCode: 3, stdout: '0\ntext' });
+  });
 
-    test('a stopped machine comes back with its identity and address', async () => {
-      const alpha = await cluster('alpha');
-      const instance = await alpha.open();
-      const { machine } = await alpha.create(instance);
-      await instance.stopMachine?.(machine, task());
-      expect((await alpha.observe()).machines).toEqual([{ ...machine, state: 'stopped' }]);
-      expect((await alpha.create(await alpha.open())).machine).toEqual(machine);
-    });
+  test('a stopped machine comes back with its identity and address', async () => {
+    const alpha = cluster('alpha');
+    const provider = await alpha.open();
+    const { machine } = await alpha.create(provider);
+    alpha.record({ machines: [machine] });
+    await step(async (own) => provider.stopMachine?.(machine, own));
+    await alpha.close();
+    expect((await alpha.observe()).machines).toEqual([{ ...machine, state: 'stopped' }]);
+    expect((await alpha.create()).machine).toEqual(machine);
+  });
 
-    test("removal can be repeated, finds what it was not told of, and spares a namesake's and others' machines", async () => {
-      const [alpha, beta, namesake] = [await cluster('alpha'), await cluster('beta'), await cluster('alpha')];
-      const ours = await alpha.create(await alpha.open());
-      const theirs = await beta.create(await beta.open());
-      expect(await namesake.observe()).toEqual({ machines: [], namesakes: [alpha.id] });
-      await (await namesake.open()).removeInfrastructure(task());
-      expect((await alpha.observe()).machines).toEqual([ours.machine]);
+  test("removal can be repeated, finds what it was not told of, and spares a namesake's and others' machines", async () => {
+    const [alpha, beta] = [cluster('alpha'), cluster('beta')];
+    const ours = await alpha.create();
+    await alpha.close();
+    const theirs = await beta.create();
+    await beta.close();
+    const namesake = cluster('alpha');
+    expect(await namesake.observe()).toEqual({ machines: [], namesakes: [alpha.id] });
+    const stranger = await namesake.open();
+    await step((own) => stranger.removeInfrastructure(own));
+    expect((await alpha.observe()).machines).toEqual([ours.machine]);
 
-      const instance = await alpha.open();
-      await instance.removeInfrastructure(task());
-      await instance.removeMachine(ours.machine, task());
-      await instance.removeInfrastructure(task());
-      expect(await alpha.observe()).toEqual({ machines: [], namesakes: [] });
-      expect((await beta.observe()).machines).toEqual([theirs.machine]);
-    });
+    const provider = await alpha.open();
+    await step((own) => provider.removeInfrastructure(own));
+    await step((own) => provider.removeMachine(ours.machine, own));
+    await step((own) => provider.removeInfrastructure(own));
+    expect(await alpha.observe()).toEqual(NOTHING);
+    expect((await beta.observe()).machines).toEqual([theirs.machine]);
+  });
+}
+
+/** For a provider that has no remote API. `provider` is the spec's field of that name. */
+export function providerConformance(name: string, provider: object): void {
+  describe(`provider ${name}`, () => {
+    const clusters = subjects(() => ({ spec: { provider }, env: process.env }));
+    afterEach(clusters.removeAll);
+    commonCases(clusters.add);
   });
 }

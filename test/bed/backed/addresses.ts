@@ -4,6 +4,8 @@ import ipaddr from 'ipaddr.js';
 export const NETWORK = { cidr: '10.78.1.0/24', gateway: '10.78.1.1' } as const;
 /** Where both the VMs and Slipway reach a server of the test process. Loopback does for Slipway alone. */
 export const TESTER = '10.78.0.2';
+/** The cloud's own parts, such as its balancers, connect from here. The private networks let them in. */
+export const INSIDER = '10.78.0.254';
 /** Append 1 to 254 for a simulator's public addresses. The range is reserved for documentation. */
 export const PUBLIC_PREFIX = '203.0.113.';
 

@@ -1,12 +1,10 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { call } from '../hosts/programs.ts';
-import { BRIDGE, maskOf, nth, prefixOf, TESTER } from './addresses.ts';
+import { BRIDGE, INSIDER, maskOf, nth, prefixOf, TESTER } from './addresses.ts';
 import { Balancer } from './balancer.ts';
 import type { Network, Target } from './index.ts';
 
-/** The balancers connect from here, which the private networks let in. */
-const BALANCERS = '10.78.0.254';
 const TABLE = 'ip backed';
 const sh = (script: string): Promise<string> => call('sh', ['-ec', script]);
 const CLEAR = `ip link delete ${BRIDGE} 2>/dev/null || true; nft delete table ${TABLE} 2>/dev/null || true`;
@@ -35,7 +33,7 @@ export class Wiring {
       echo 0 >/proc/sys/net/ipv4/icmp_ratemask
       for each in all ${BRIDGE}; do echo 0 >/proc/sys/net/ipv4/conf/$each/send_redirects; done
       [ ! -d /proc/sys/net/bridge ] || echo 0 >/proc/sys/net/bridge/bridge-nf-call-iptables
-      ip address add ${BALANCERS}/32 dev ${BRIDGE}
+      ip address add ${INSIDER}/32 dev ${BRIDGE}
       ip link set ${BRIDGE} up`);
     const wiring = new Wiring(dhcp);
     await wiring.addNetwork({ cidr: `${nth(`${TESTER}/24`, 0)}/24`, gateway: TESTER });
@@ -70,7 +68,7 @@ export class Wiring {
       await known?.close();
       return this.#holdAddresses();
     }
-    const balancer = known ?? new Balancer(front, BALANCERS);
+    const balancer = known ?? new Balancer(front, INSIDER);
     balancer.backends = backends;
     if (known) return;
     this.#balancers.set(key, balancer);
@@ -147,7 +145,7 @@ export class Wiring {
     const translations = [...this.#exposed].map(([outer, inner]) => `ip daddr ${outer} dnat to ${inner}`);
     const refusals = this.networks
       .filter((network) => network.private)
-      .map(({ cidr }) => `ct state new ct original ip daddr ${cidr} ip saddr != ${BALANCERS} meta l4proto tcp reject`);
+      .map(({ cidr }) => `ct state new ct original ip daddr ${cidr} ip saddr != ${INSIDER} meta l4proto tcp reject`);
     const chain = (name: string, hook: string, rules: readonly string[]): string =>
       `chain ${name} {\ntype ${hook};\n${rules.join('\n')}\n}`;
     const rules = `add table ${TABLE}\nflush table ${TABLE}\ntable ${TABLE} {
