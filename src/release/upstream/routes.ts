@@ -32,6 +32,8 @@ export async function openRoutes(options: RouteOptions): Promise<Routes> {
   const variable = (name: string): string => env[name] || env[name.toUpperCase()] || '';
   const proxyFor = (scheme: string): string => proxyUrl(proxy ?? variable(`${scheme}_proxy`));
   const tls = { timeout: Math.min(stallMs, 10_000), ...(ca && { ca: await trustedCertificates(ca, env) }) };
+  // Otherwise all the authorities are parsed again for each connection.
+  const parsed = tls.ca && { secureContext: createSecureContext({ ca: tls.ca, ...client }) };
   const proxies = { httpProxy: proxyFor('http'), httpsProxy: proxyFor('https') };
   const noProxy = variable('no_proxy');
   const dispatchers = new Map<string, Dispatcher>();
@@ -41,8 +43,7 @@ export async function openRoutes(options: RouteOptions): Promise<Routes> {
     const server = {
       ...tls,
       ...client,
-      // Otherwise all the authorities are parsed again for each connection.
-      ...(tls.ca && { secureContext: createSecureContext({ ca: tls.ca, ...client }) }),
+      ...parsed,
       ...(unverified && { rejectUnauthorized: false }),
       // A resumed session shows no certificate.
       ...(objectionTo && { rejectUnauthorized: false, maxCachedSessions: 0 }),
