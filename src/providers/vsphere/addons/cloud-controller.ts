@@ -1,0 +1,103 @@
+import { stringify } from 'yaml';
+import type { KubeObject } from '../../../kube/objects.ts';
+import { floatingAddress } from '../../../node/system/needs.ts';
+import { minorOf } from '../../../spec/versions.ts';
+import { familyOf } from '../../../util/cidr.ts';
+import type { ProviderContext } from '../../provider.ts';
+import { loginOf, settingsOf } from '../settings.ts';
+import {
+  account,
+  binding,
+  CA_KEY,
+  CONFIG_FOLDER,
+  type Connection,
+  CONTROL_PLANE,
+  READ,
+  secret,
+  workload,
+} from './parts.ts';
+
+const NAME = 'vsphere-cloud-controller-manager';
+const NAMESPACE = 'kube-system';
+const CONFIG = 'vsphere-cloud-config';
+const LOGIN = 'vsphere-cloud-secret';
+const FILE = 'vsphere.conf';
+/** It has a release for each minor of Kubernetes. These are the ones whose manifests name a later patch than 0. */
+const PATCHES: Readonly<Record<number, number>> = { 30: 1, 32: 1 };
+
+export function controllerObjects({ version }: Pick<ProviderContext, 'version'>): KubeObject[] {
+  const minor = minorOf(version);
+  return [
+    ...account(NAME, NAMESPACE, {
+      ClusterRole: [
+        ['', 'nodes', `${READ} update patch delete`],
+        ['', 'nodes/status services/status', 'patch'],
+        ['', 'services', 'list watch update patch'],
+        ['', 'events', 'create update patch'],
+        ['', 'persistentvolumes', `${READ} update`],
+        ['', 'secrets', READ],
+      ],
+      Role: [
+        ['', 'serviceaccounts endpoints', `${READ} create update`],
+        ['coordination.k8s.io', 'leases', `${READ} create update`],
+      ],
+    }),
+    binding(
+      `${NAME}-authentication`,
+      { name: NAME, namespace: NAMESPACE },
+      { kind: 'Role', name: 'extension-apiserver-authentication-reader' },
+    ),
+    workload('DaemonSet', NAME, NAMESPACE, {
+      hostNetwork: true,
+      priorityClassName: 'system-node-critical',
+      nodeSelector: { [CONTROL_PLANE]: '' },
+      tolerations: [
+        { effect: 'NoSchedule', operator: 'Exists' },
+        { key: 'node.kubernetes.io/not-ready', operator: 'Exists' },
+      ],
+      securityContext: { runAsUser: 1001 },
+      containers: [
+        {
+          name: 'controller',
+          image: `registry.k8s.io/cloud-pv-vsphere/cloud-provider-vsphere:v1.${minor}.${PATCHES[minor] ?? 0}`,
+          args: ['--cloud-provider=vsphere', `--cloud-config=${CONFIG_FOLDER}/${FILE}`],
+          resources: { requests: { cpu: '200m' } },
+          volumeMounts: [{ name: 'config', mountPath: CONFIG_FOLDER, readOnly: true }],
+        },
+      ],
+      volumes: [{ name: 'config', secret: { secretName: CONFIG } }],
+    }),
+  ];
+}
+
+/** With a configuration of the user's, the login that makes the VMs is not handed to the controller. */
+export async function controllerSecrets(context: ProviderContext, connection: Connection): Promise<KubeObject[]> {
+  const { cloudConfig } = settingsOf(context);
+  const { host, port, datacenter, thumbprint, ca, insecure } = connection;
+  if (cloudConfig) return [secret(CONFIG, NAMESPACE, { [FILE]: await context.secret(cloudConfig), [CA_KEY]: ca })];
+  const { spec } = context.cluster;
+  const floating = floatingAddress(spec);
+  // Otherwise the control plane that holds the floating address might be given it as its own.
+  const excluded = floating && `${floating}/${familyOf(floating) === 'ipv4' ? 32 : 128}`;
+  const config = {
+    global: {
+      port,
+      thumbprint,
+      caFile: ca && `${CONFIG_FOLDER}/${CA_KEY}`,
+      insecureFlag: insecure,
+      secretName: LOGIN,
+      secretNamespace: NAMESPACE,
+      ipFamily: spec.network.pods.map(familyOf),
+    },
+    vcenter: { [host]: { server: host, datacenters: [datacenter] } },
+    nodes: excluded
+      ? { excludeInternalNetworkSubnetCidr: excluded, excludeExternalNetworkSubnetCidr: excluded }
+      : undefined,
+  };
+  const { user, password } = await loginOf(context);
+  return [
+    secret(CONFIG, NAMESPACE, { [FILE]: stringify(config, { version: '1.1' }), [CA_KEY]: ca }),
+    // This form of the keys also takes an IPv6 address.
+    secret(LOGIN, NAMESPACE, { server_0: host, username_0: user, password_0: password }),
+  ];
+}
