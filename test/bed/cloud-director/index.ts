@@ -10,7 +10,7 @@ import { catalog } from './catalog.ts';
 import { gateway } from './gateway.ts';
 import { lookups } from './lookups.ts';
 import { type Answer, type Call, errorXml, Refusal, type Routes } from './protocol.ts';
-import { newSite } from './site.ts';
+import { cidrOf, newSite } from './site.ts';
 import { Tasks } from './tasks.ts';
 import { vApps } from './vapps.ts';
 import { vms } from './vms.ts';
@@ -65,8 +65,10 @@ function checkAccept({ url, headers, site }: Call): void {
     throw new Refusal(406, 'NOT_ACCEPTABLE', 'The request has an invalid accept header, or an unsupported version.');
 }
 
-export async function startCloudDirector(backing: Backing) {
+/** With `closed`, only the gateway or a jump host leads into the networks. */
+export async function startCloudDirector(backing: Backing, { closed = false } = {}) {
   const [site, tasks, sessions] = [newSite(), new Tasks(), new Set<string>()];
+  for (const network of site.networks) await backing.addNetwork({ cidr: cidrOf(network), private: closed });
   const { ca, ...certificate } = serverCertificate();
   const open = entrance(sessions);
   const routes = { ...lookups, ...vApps, ...vms, ...catalog, ...gateway(site) };
@@ -113,9 +115,14 @@ export async function startCloudDirector(backing: Backing) {
     (request, response) => void serve(request, response).catch(() => response.destroy()),
   );
   await once(server.listen(0, '127.0.0.1'), 'listening');
+  const url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
   return {
-    url: `https://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    url,
     ca,
+    certificate,
+    /** The login, and a provider's fields for the site. */
+    env: { VCD_USER: site.user, VCD_PASSWORD: site.password },
+    provider: { server: url, ca, org: site.org.name, vdc: site.vdc.name, network: 'routed-1' },
     site,
     tasks,
     sessions,

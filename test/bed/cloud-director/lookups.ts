@@ -7,7 +7,11 @@ import { taskXml } from './tasks.ts';
 const RIGHTS = ['vApp: Create / Reconfigure', 'vApp: Delete', 'vApp: Power Operations'];
 const EXTRA_CONFIG = 'vApp: Preserve All ExtraConfig Elements During OVF Import and Export';
 
-function recordsOf({ site, origin }: Call): Record<string, [element: string, fields: string, records: Json[]]> {
+function recordsOf({
+  site,
+  origin,
+  backing,
+}: Call): Record<string, [element: string, fields: string, records: Json[]]> {
   const vdc = `${origin}/api/vdc/${site.vdc.id}`;
   const searchable = (metadata: Json): Json =>
     Object.fromEntries(Object.entries(metadata).map(([key, value]) => [`metadata:${key}`, `STRING:${value}`]));
@@ -61,6 +65,15 @@ function recordsOf({ site, origin }: Call): Record<string, [element: string, fie
         vdc,
         href: `${origin}/api/vApp/vapp-${id}`,
         ...searchable(metadata),
+      })),
+    ],
+    vm: [
+      'VM',
+      'id',
+      vmsOf(site).map(({ id, name }) => ({
+        name,
+        id: `urn:vcloud:vm:${id}`,
+        vmToolsStatus: backing.guest(id)?.running ? 'toolsOk' : 'toolsNotRunning',
       })),
     ],
     disk: [

@@ -53,3 +53,10 @@ export function schemaViolations(documents: readonly string[]): string[] {
     rmSync(folder, { recursive: true });
   }
 }
+
+/** The same for a test that goes on without the schemas, and says so. */
+export function violationsIfCheckable(documents: readonly string[]): string[] {
+  const missing = schemasMissing();
+  if (missing) console.log(`The requests met only the fake's own checks, and not the XSDs: ${missing}.`);
+  return missing ? [] : schemaViolations(documents);
+}

@@ -1,6 +1,6 @@
 // What the fake Cloud Director holds. Tests change it directly, as an administrator would in the portal.
 import { randomUUID } from 'node:crypto';
-import { type GuestImage, NETWORK, PUBLIC_PREFIX } from '../backed/index.ts';
+import { type GuestImage, PUBLIC_PREFIX } from '../backed/index.ts';
 
 export interface Hardware {
   cpus: number;
@@ -79,7 +79,8 @@ export interface Disk {
 export type Json = Record<string, any>;
 
 export const TKG_TEMPLATE = 'ubuntu-2204-kube-v1.34.3+vmware.1-tkg.1';
-export const INNER = NETWORK.cidr.replace(/0\/24$/, '');
+/** The start of the addresses on the routed network. */
+export const INNER = '10.78.5.';
 
 export const template = (name: string, more: Partial<Template> = {}): Template => ({
   id: randomUUID(),
@@ -108,7 +109,7 @@ export function newSite() {
   const networks: OrgNetwork[] = [
     named('isolated', { gateway: '10.78.9.1', prefixLength: 24, pool: ['10.78.9.10', '10.78.9.19'], routed: false }),
     named('routed-1', {
-      gateway: NETWORK.gateway,
+      gateway: `${INNER}1`,
       prefixLength: 24,
       pool: [`${INNER}100`, `${INNER}149`],
       routed: true,
@@ -161,7 +162,7 @@ export function newSite() {
         name: 'outbound',
         type: 'SNAT',
         externalAddresses: `${PUBLIC_PREFIX}11`,
-        internalAddresses: NETWORK.cidr,
+        internalAddresses: `${INNER}0/24`,
       },
     ] as Json[],
     portProfiles: [
@@ -178,6 +179,8 @@ export function newSite() {
 }
 
 export type Site = ReturnType<typeof newSite>;
+
+export const cidrOf = ({ gateway, prefixLength }: OrgNetwork): string => gateway.replace(/\d+$/, `0/${prefixLength}`);
 
 export const vmsOf = (site: Site): Vm[] => site.vApps.flatMap(({ vms }) => vms);
 

@@ -1,8 +1,8 @@
 import { all, attribute, first, numberAt, textAt } from '../../../src/providers/cloud-director/xml.ts';
 import type { Seed } from '../backed/index.ts';
 import { hardwareXml, vmXml } from './documents.ts';
-import { type Answer, attributes, type Call, demand, found, type Routes, xmlBody, XMLNS } from './protocol.ts';
-import { computeUsed, type VApp, type Vm, vmsOf } from './site.ts';
+import { type Answer, type Call, demand, found, type Routes, xmlBody } from './protocol.ts';
+import { cidrOf, computeUsed, type VApp, type Vm, vmsOf } from './site.ts';
 import { accepted, metadataRoutes, requireStorage } from './vapps.ts';
 
 const vmAt = ({ site }: Call, id: string): Vm => found(vmsOf(site).find((vm) => vm.id === id));
@@ -18,6 +18,14 @@ function change(call: Call, vm: Vm, operation: string, effect: () => unknown): A
 const seedOf = ({ template, extraConfig, properties }: Vm): Seed =>
   template.datasource === 'OVF' ? { datasource: 'OVF', properties } : { datasource: 'VMware', guestinfo: extraConfig };
 
+/** The guests have no VMware Tools, so the fake sets the keys that their user data would set through them. */
+function reportBack({ template, extraConfig, properties }: Vm): void {
+  const encoded = template.datasource === 'OVF' ? properties['user-data'] : extraConfig['guestinfo.userdata'];
+  const userData = template.image === 'ignores-user-data' ? '' : Buffer.from(encoded ?? '', 'base64').toString();
+  for (const [, key = '', value = ''] of userData.matchAll(/info-set (guestinfo\.\S+) (\w+)/g))
+    extraConfig[key] = value;
+}
+
 function powerOn(call: Call, id: string): Answer {
   const { site, backing } = call;
   const vm = vmAt(call, id);
@@ -32,16 +40,11 @@ function powerOn(call: Call, id: string): Answer {
     );
     Object.assign(vm, { status: 4, deployed: true });
     appOf(call, vm).deployed = true;
+    // An address of the pool is only reserved, so the guest has it only if its seed says so.
     const [nic] = vm.nics;
-    // An image that ignores its user data has only DHCP. Here that hands out the address that was reserved.
-    await backing.powerOn({
-      id,
-      name: vm.name,
-      seed: seedOf(vm),
-      mac: nic?.mac,
-      address: nic?.address,
-      image: vm.template.image,
-    });
+    const network = cidrOf(found(site.networks.find(({ name }) => name === nic?.network)));
+    await backing.powerOn({ id, name: vm.name, seed: seedOf(vm), network, mac: nic?.mac, image: vm.template.image });
+    reportBack(vm);
   });
 }
 
@@ -88,14 +91,6 @@ export const vms: Routes = {
         if (!attribute(entry, 'value')) delete vm.extraConfig[attribute(entry, 'key')];
       }
     });
-  },
-  [`GET ${VM}/productSections/?`](call, id) {
-    const properties = Object.entries(vmAt(call, id).properties).map(
-      ([key, value]) => `<ovf:Property ${attributes({ 'ovf:key': key, 'ovf:type': 'string', 'ovf:value': value })}/>`,
-    );
-    return {
-      xml: `<ProductSectionList ${XMLNS}><ovf:ProductSection><ovf:Info/>${properties.join('')}</ovf:ProductSection></ProductSectionList>`,
-    };
   },
   [`PUT ${VM}/productSections/?`](call, id) {
     const vm = vmAt(call, id);

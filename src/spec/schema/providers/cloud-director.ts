@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { cidr, oneCa, secretRef } from '../fields.ts';
+import { address, cidr, oneCa, secretRef } from '../fields.ts';
 import { machine, type MachineField } from '../machine.ts';
 import { cloud, credential, flag, text, tls } from './common.ts';
 
@@ -17,6 +17,12 @@ export const cloudDirector = z
     network: text('The network of the virtual data center.'),
     vApp: text("The vApp. By default one with the cluster's name."),
     expose: flag('Make the API reachable from outside the network, through the edge gateway.'),
+    externalAddress: address
+      .optional()
+      .describe("The edge gateway's address to use for that. By default a free one of its ranges."),
+    forwardSsh: flag(
+      "Reach each machine's SSH through a port of the edge gateway. By default so with `expose` and no `ssh.jump`.",
+    ),
     loadBalancer: z
       .strictObject({
         subnet: cidr.optional().describe("The gateway's range that the address is taken from."),
@@ -36,5 +42,5 @@ export const cloudDirector = z
   .superRefine(oneCa);
 
 export const cloudDirectorMachine: readonly MachineField[] = [
-  'image', 'catalog', 'size', 'cpus', 'coresPerSocket', 'memoryMiB', 'diskGiB', 'diskType', 'networks', 'placement', 'metadata',
+  'image', 'imageChecksum', 'catalog', 'size', 'cpus', 'coresPerSocket', 'memoryMiB', 'diskGiB', 'diskType', 'networks', 'placement', 'metadata',
 ];
