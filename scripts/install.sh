@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs what a fresh clone lacks, and builds. `install.sh run` is enough to make clusters; `install.sh test` adds the
-# test bed's programs, and `install.sh vm` QEMU. As root it uses apt; otherwise it prints the line to run.
+# test bed's programs, `install.sh vm` QEMU, and `install.sh bmc` the simulators' programs for bare metal.
+# As root it uses apt; otherwise it prints the line to run.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -13,7 +14,16 @@ if [ "$(uname)" = Linux ]; then
     need iptables iptables
   fi
   need ps procps
-  if [ "$1" = vm ]; then need qemu-system-x86_64 qemu-system-x86; fi
+  if [ "$1" = vm ]; then
+    need qemu-system-x86_64 qemu-system-x86
+    need /usr/share/OVMF/OVMF_CODE_4M.fd ovmf
+    need debugfs e2fsprogs
+  fi
+  if [ "$1" = bmc ]; then
+    need ipmi_sim openipmi
+    need ipmitool ipmitool
+    need /usr/lib/python3/dist-packages/sushy python3-sushy
+  fi
   if command -v micromamba >/dev/null 2>&1; then need mmdebstrap mmdebstrap; fi
   if [ "$1" = test ]; then
     need ip iproute2

@@ -20,6 +20,13 @@ const vm = async () => {
   await (await import('./vm.ts')).prepareVm();
 };
 
+/** Side by side, since each keeps one core busy. */
+const metal =
+  (...parts: ('vm' | 'image')[]) =>
+  async () =>
+    (await import('./metal/qemu-needs.ts')).prepareMetal(parts);
+const [installer, emulated, installable] = [metal(), metal('vm'), metal('vm', 'image')];
+
 const EXTRA: Record<string, (() => unknown)[]> = {
   'change/floating': [hosts, previous],
   'change/hosts': [hosts],
@@ -32,6 +39,10 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'local/versions': [previous, oldest],
   'local/docker': [docker],
   'local/upstream': [mirrors],
+  'metal/core': [installable],
+  'metal/installer': [emulated],
+  'metal/join': [installable],
+  'metal/uefi': [installable],
   'recover/adopt': [hosts, previous],
   'recover/adopt-servers': [hosts, previous],
   'recover/keys': [hosts],
@@ -49,4 +60,5 @@ export const needsOf = (name: string): (() => unknown)[] => [
   ...(name.startsWith('recover/') ? [s3] : []),
   ...(/^(bed|vsphere|cloud-director|metal|openstack|azure)\//.test(name) ? [backed] : []),
   ...(EXTRA[name] ?? []),
+  ...(name.startsWith('metal/') ? [installer] : []),
 ];
