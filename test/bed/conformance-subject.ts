@@ -37,6 +37,7 @@ export interface SubjectOptions {
 export class Subject {
   readonly id = randomUUID();
   readonly memory = new Map<string, string>();
+  readonly notices: string[] = [];
   readonly cluster;
   requests: MachineRequest[];
   readonly #options: SubjectOptions;
@@ -89,7 +90,7 @@ export class Subject {
           .map(({ id, cluster, memory }) => ({ id, name: cluster.metadata.name, memory: Object.fromEntries(memory) })),
       secret: (reference) => readSecret(reference, env),
       attachment: (path) => readFileSync(path, 'utf8'),
-      notify: () => undefined,
+      notify: (message) => void this.notices.push(message),
       release: () => cachedRelease(),
     };
     const provider = await openProvider(context);
