@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what a fresh clone lacks, and builds. `install.sh run` is enough to make clusters; `install.sh test` adds the
-# test bed's programs, `install.sh vm` QEMU, and `install.sh bmc` the simulators' programs for bare metal.
+# test bed's programs, while `vm`, `bmc` and `sushy` add only the programs that some suites need.
 # As root it uses apt; otherwise it prints the line to run.
 set -eu
 cd "$(dirname "$0")/.."
@@ -22,8 +22,8 @@ if [ "$(uname)" = Linux ]; then
   if [ "$1" = bmc ]; then
     need ipmi_sim openipmi
     need ipmitool ipmitool
-    need /usr/lib/python3/dist-packages/sushy python3-sushy
   fi
+  if [ "$1" = sushy ]; then need /usr/lib/python3/dist-packages/sushy python3-sushy; fi
   if command -v micromamba >/dev/null 2>&1; then need mmdebstrap mmdebstrap; fi
   if [ "$1" = test ]; then
     need ip iproute2
@@ -51,6 +51,8 @@ if [ -n "$missing" ]; then
     [ "$1" = test ] || exit 1
   fi
 fi
+
+case $1 in vm | bmc | sushy) exit 0 ;; esac
 
 if [ ! -f node_modules/.package-lock.json ] || [ package-lock.json -nt node_modules/.package-lock.json ]; then
   npm ci --no-audit --no-fund --loglevel=error >&2

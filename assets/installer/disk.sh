@@ -92,7 +92,7 @@ configure() {
   # An image that was made by an installer often has cloud-init, or its networking, turned off.
   rm -f /mnt/etc/cloud/cloud-init.disabled
   for file in /mnt/etc/cloud/cloud.cfg.d/*.cfg; do
-    if grep -v '^#' "$file" | tr -d ' \n{}"' | grep -qx 'network:config:disabled'; then mv "$file" "$file.off"; fi
+    if grep -sv '^#' "$file" | tr -d ' \n{}"' | grep -qx 'network:config:disabled'; then mv "$file" "$file.off"; fi
   done
   get seed >/run/seed.tar 2>/run/seed.log || abandon download "$(cat /run/seed.log)"
   { tar -x -m -f /run/seed.tar -C /mnt && umount /mnt && sync; } 2>/run/seed.log || abandon write "$(cat /run/seed.log)"

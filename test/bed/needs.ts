@@ -20,7 +20,7 @@ const vm = async () => {
   await (await import('./vm.ts')).prepareVm();
 };
 
-/** Side by side, since each keeps one core busy. */
+const sushy = () => execFileSync('sh', ['scripts/install.sh', 'sushy'], { stdio: 'inherit' });
 const metal =
   (...parts: ('vm' | 'image')[]) =>
   async () =>
@@ -39,6 +39,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'local/versions': [previous, oldest],
   'local/docker': [docker],
   'local/upstream': [mirrors],
+  'metal/bmc': [sushy],
   'metal/core': [installable],
   'metal/installer': [emulated],
   'metal/join': [installable],
@@ -58,7 +59,7 @@ export const needsOf = (name: string): (() => unknown)[] => [
   newest,
   ...(name.startsWith('ssh/') ? [hosts] : []),
   ...(name.startsWith('recover/') ? [s3] : []),
-  ...(/^(bed|vsphere|cloud-director|metal|openstack|azure)\//.test(name) ? [backed] : []),
+  ...(/^(bed|vsphere|cloud-director|metal(?!\/(core|installer|uefi))|openstack|azure)\//.test(name) ? [backed] : []),
   ...(EXTRA[name] ?? []),
   ...(name.startsWith('metal/') ? [installer] : []),
 ];

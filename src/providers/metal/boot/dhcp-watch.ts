@@ -8,9 +8,11 @@ export interface Broadcast {
   readonly pxe?: { readonly architecture: number | undefined; readonly uuid: string | undefined };
   /** The server whose offer it takes. */
   readonly server?: string;
+  /** The address that it asks for. */
+  readonly address?: string;
 }
 
-const [VENDOR, SERVER, ARCHITECTURE, UUID, END] = [60, 54, 93, 97, 255];
+const [ADDRESS, SERVER, VENDOR, ARCHITECTURE, UUID, END] = [50, 54, 60, 93, 97, 255];
 
 export function parseBroadcast(packet: Buffer): Broadcast | undefined {
   if (packet.length < 240 || packet[0] !== 1 || packet[2] !== 6 || packet.readUInt32BE(236) !== 0x63825363) return;
@@ -22,12 +24,13 @@ export function parseBroadcast(packet: Buffer): Broadcast | undefined {
   }
   const sized = (code: number, length: number): Buffer | undefined =>
     options.get(code)?.length === length ? options.get(code) : undefined;
-  const server = sized(SERVER, 4)?.join('.');
+  const [server, address] = [SERVER, ADDRESS].map((code) => sized(code, 4)?.join('.'));
   const pxe = { architecture: sized(ARCHITECTURE, 2)?.readUInt16BE(), uuid: sized(UUID, 17)?.toString('hex', 1) };
   return {
     mac: packet.toString('hex', 28, 34).replace(/..(?!$)/g, '$&:'),
     ...(/^(PXE|HTTP)Client/.test(String(options.get(VENDOR) ?? '')) && { pxe }),
     ...(server && { server }),
+    ...(address && { address }),
   };
 }
 

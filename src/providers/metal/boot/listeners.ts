@@ -50,6 +50,7 @@ export class Listeners {
   #hear(broadcast: Broadcast): void {
     const own = this.#find(broadcast.mac);
     own?.hear(broadcast);
+    if (own && broadcast.address) this.#macs.set(broadcast.address, broadcast.mac);
     // One that has just been installed may try the network before its disk.
     const isKnown = this.#attempts.some(({ job }) => job.server.mac === broadcast.mac);
     if (broadcast.pxe && !isKnown) for (const attempt of this.#live()) attempt.hearStranger(broadcast);
