@@ -8,7 +8,7 @@ import { entryFindings } from './entry-checks.ts';
 import { imageOf } from './install.ts';
 import { isSelected, type Server } from './inventory.ts';
 import { networkOf } from './seed.ts';
-import { answers, type Site } from './site.ts';
+import { answers, type Site, SSH_PORT } from './site.ts';
 import { newcomers, type Sighting } from './survey.ts';
 
 const MOST_QUOTED = 8;
@@ -100,7 +100,7 @@ async function objections(
       `${name} is on. Its power will be cut, and its disk erased.`,
       'Make sure that nobody uses it.',
     );
-  } else if (!isOurs && facts && (await answers(address, 22, signal))) {
+  } else if (!isOurs && facts && (await answers(address, SSH_PORT, signal))) {
     report(
       'error',
       'ADDRESS_IN_USE',

@@ -12,7 +12,7 @@ import { describeDisk, isSelected, type Server } from './inventory.ts';
 import { addressOf, isRunning, powerOn, shutDown } from './power.ts';
 import { BMCS_AT_ONCE, Site } from './site.ts';
 import { claimedBy, newcomers, planServers, type Sighting, survey } from './survey.ts';
-import { release, take } from './tenure.ts';
+import { release, releaseTagged, take } from './tenure.ts';
 
 /** Nothing is made for a cluster: the endpoint is the spec's, and the network is the site's. */
 const NETWORK: Network = { routesPodTraffic: false };
@@ -104,7 +104,9 @@ export class MetalDriver implements Driver {
   }
 
   async removeInfrastructure(task: Task, removal: Removal): Promise<void> {
-    await mapLimit(this.#site.claims.all(), BMCS_AT_ONCE, (claim) => release(this.#site, claim, removal, task));
+    const site = this.#site;
+    await mapLimit(site.claims.all(), BMCS_AT_ONCE, (claim) => release(site, claim, removal, task));
+    await releaseTagged(site, (await site.inventory()).servers, task);
   }
 
   describeCreation(request: MachineRequest): string | undefined {

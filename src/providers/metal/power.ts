@@ -7,11 +7,10 @@ import { within } from '../../util/deadline.ts';
 import type { Bmc } from './bmc/bmc.ts';
 import { reachesPower } from './bmc/power.ts';
 import type { Claim } from './claims.ts';
-import { answers, type Site } from './site.ts';
+import { answers, type Site, SSH_PORT } from './site.ts';
 
 const SHUTDOWN_MS = 180_000;
 const ASKING_MS = 10_000;
-const SSH_PORT = 22;
 
 export const addressOf = ({ server, installed }: Claim): string | undefined => server.address ?? installed?.address;
 

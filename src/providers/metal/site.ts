@@ -10,6 +10,7 @@ import { type Inventory, isSameHardware, loadInventory, type MetalSpec, type Ser
 
 const PROBE_MS = 1000;
 export const BMCS_AT_ONCE = 32;
+export const SSH_PORT = 22;
 
 export const answers = (address: string | undefined, port: number, signal: AbortSignal): Promise<boolean> =>
   address === undefined

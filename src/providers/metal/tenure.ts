@@ -1,23 +1,27 @@
 import { randomUUID } from 'node:crypto';
+import { amend } from '../../engine/execution.ts';
 import type { Task } from '../../engine/step.ts';
 import type { Host } from '../../host/host.ts';
-import { codeOf, isTransient, SlipwayError } from '../../model/error.ts';
+import { codeOf, findingOf, isTransient, messageOf, SlipwayError } from '../../model/error.ts';
 import { machineSubject } from '../../model/finding.ts';
 import { resetNode } from '../../node/reset.ts';
+import { mapLimit } from '../../util/concurrency.ts';
 import { within } from '../../util/deadline.ts';
 import type { MachineRequest, Removal } from '../provider.ts';
+import type { Bmc } from './bmc/bmc.ts';
 import { type Claim, clusterIdIn, isClaimOn } from './claims.ts';
 import { wipe } from './install.ts';
 import type { Server } from './inventory.ts';
-import { powerOffFromWithin, verifiedBmc } from './power.ts';
-import type { Site } from './site.ts';
+import { addressOf, powerOffFromWithin, verifiedBmc } from './power.ts';
+import { answers, BMCS_AT_ONCE, type Site, SSH_PORT } from './site.ts';
 import { holderAmong } from './survey.ts';
 
 const RESET_MS = 120_000;
+const SWEEP_MS = 30_000;
 /** All zeros or all ones is what a board says that has none. */
 const isRealUuid = (uuid: string): boolean => !/^([-0]+|[-f]+)$/.test(uuid);
 
-export const taken = (name: string, why: string): SlipwayError =>
+const taken = (name: string, why: string): SlipwayError =>
   new SlipwayError(`${name} ${why}, so it was not touched.`, {
     code: 'HARDWARE_TAKEN',
     subject: machineSubject(name),
@@ -56,26 +60,36 @@ export async function take(site: Site, request: MachineRequest, server: Server, 
   return isRealUuid(uuid) ? claims.save({ ...claim, uuid }) : claim;
 }
 
-/** Returns whether the BMC did it. */
-async function switchOffAndUntag(site: Site, claim: Claim, task: Task): Promise<boolean> {
-  const bmc = await verifiedBmc(site, claim, task.signal);
-  await bmc?.setPower('off', task);
-  if ((await bmc?.tag?.(task.signal)) === site.tag) await bmc?.setTag?.('', task);
-  return bmc !== undefined;
+async function switchOffAndUntag(site: Site, bmc: Bmc, task: Task): Promise<void> {
+  await bmc.setPower('off', task);
+  if ((await bmc.tag?.(task.signal)) === site.tag) await bmc.setTag?.('', task);
+}
+
+/** A server that has died together with its BMC must still be able to leave. */
+async function bmcUnlessDead(site: Site, claim: Claim, { signal }: Task): Promise<Bmc | undefined> {
+  try {
+    return await verifiedBmc(site, claim, signal);
+  } catch (error) {
+    if (codeOf(error) !== 'BMC_UNREACHABLE') throw error;
+    const fix = `${findingOf(error).fix} If the BMC is broken, list the machine without one.`;
+    if (await answers(addressOf(claim), SSH_PORT, signal)) throw amend(error as SlipwayError, { fix });
+    site.context.notify(`${messageOf(error)} If its asset tag is ${site.tag}, clear that before it is used again.`);
+    return undefined;
+  }
 }
 
 /** Whether the server has become another cluster's, as when its tag was cleared by hand. It is then not ours to touch. */
-async function isLost(site: Site, claim: Claim, signal: AbortSignal): Promise<boolean> {
-  const ask = async (): Promise<string | undefined> => (await site.bmcOf(claim, signal))?.tag?.(signal);
-  const owner = clusterIdIn(await ask().catch(() => undefined));
+async function isLost(site: Site, claim: Claim, bmc: Bmc | undefined, signal: AbortSignal): Promise<boolean> {
+  const owner = clusterIdIn(await bmc?.tag?.(signal));
   if (owner) return owner !== site.context.clusterId;
   return !claim.installed && holderAmong(await site.context.neighbours(), claim.server) !== undefined;
 }
 
-/** Powers the server off and gives it back. One whose BMC has died with it can still leave. */
+/** Powers the server off and gives it back. */
 export async function release(site: Site, claim: Claim, removal: Removal, task: Task, host?: Host): Promise<void> {
   const { clusterId, notify } = site.context;
-  if (await isLost(site, claim, task.signal)) return site.claims.drop(claim);
+  const bmc = await bmcUnlessDead(site, claim, task);
+  if (await isLost(site, claim, bmc, task.signal)) return site.claims.drop(claim);
   const isWiped = removal.wipe && claim.installed !== undefined;
   if (isWiped) await wipe(site, claim, task);
   else if (host) {
@@ -84,12 +98,23 @@ export async function release(site: Site, claim: Claim, removal: Removal, task: 
     await resetNode(host, { clusterId }, { ...task, signal }).catch(() => task.signal.throwIfAborted());
     await host.exec(['sync'], { signal }).catch(() => task.signal.throwIfAborted());
   }
-  const isOff = await switchOffAndUntag(site, claim, task).catch((error: unknown) => {
-    if (codeOf(error) !== 'BMC_UNREACHABLE') throw error;
-    notify(`${(error as SlipwayError).message} If its asset tag is ${site.tag}, clear that once it does.`);
-    return false;
-  });
-  if (!isOff && !isWiped && !(await powerOffFromWithin(host, task)))
-    notify(`Power ${claim.server.name} off, if it is on.`);
+  if (bmc) await switchOffAndUntag(site, bmc, task);
+  else if (!isWiped && !(await powerOffFromWithin(host, task))) notify(`Power ${claim.server.name} off, if it is on.`);
   await site.claims.drop(claim);
+}
+
+/** For a state that is older than a claim: lets go of the servers that still carry this cluster's tag. */
+export async function releaseTagged(site: Site, servers: readonly Server[], task: Task): Promise<void> {
+  const neighbours = await site.context.neighbours();
+  const unclaimed = servers.filter((server) => !holderAmong(neighbours, server));
+  await mapLimit(unclaimed, BMCS_AT_ONCE, async (server) => {
+    const signal = within(task.signal, SWEEP_MS);
+    const ours = async (): Promise<Bmc | undefined> => {
+      const bmc = await site.bmcs.of(server, signal);
+      return (await bmc?.tag?.(signal)) === site.tag ? bmc : undefined;
+    };
+    // A spare whose BMC is out of order must not keep a cluster from being deleted.
+    const bmc = await ours().catch(() => task.signal.throwIfAborted());
+    if (bmc) await switchOffAndUntag(site, bmc, task);
+  });
 }

@@ -28,6 +28,7 @@ interface Call {
   readonly json?: object;
   readonly headers?: Readonly<Record<string, string>>;
   readonly timeoutMs?: number;
+  readonly repeatable?: boolean;
 }
 
 const ROOT = '/redfish/v1/';
@@ -172,7 +173,7 @@ export class RedfishSession {
     const path = pathOf((await this.root(signal)).Links?.Sessions);
     if (path) {
       const reply = await this.#send(
-        { method: 'POST', path, json: { UserName: username, Password: password } },
+        { method: 'POST', path, json: { UserName: username, Password: password }, repeatable: true },
         signal,
       );
       if (reply.status === 401) throw this.#refuse(reply);
