@@ -10,7 +10,7 @@ import { hostEntry, sshSettings } from '../src/spec/schema/login.ts';
 import { machine, type MachineField } from '../src/spec/schema/machine.ts';
 import { group, MAX_GROUP_SIZE, workerGroup } from '../src/spec/schema/machines.ts';
 import { csi } from '../src/spec/schema/providers/common.ts';
-import { isAvailable, MACHINE_FIELDS, provider, PROVIDERS } from '../src/spec/schema/providers/index.ts';
+import { MACHINE_FIELDS, provider, PROVIDERS } from '../src/spec/schema/providers/index.ts';
 import { sshLogin } from '../src/spec/schema/providers/ssh.ts';
 import { fieldsOf, schemaAt, unwrap } from '../src/spec/shape.ts';
 import { describeSize } from '../src/util/text.ts';
@@ -100,7 +100,6 @@ function reference(): string {
         ? PROVIDERS.map((name) => section(`provider.${name}`, provider.shape[name]))
         : section(key, field),
     );
-  const unavailable = PROVIDERS.filter((name) => !isAvailable(name));
   const takers = (field: MachineField): string =>
     PROVIDERS.filter((name) => MACHINE_FIELDS[name].includes(field)).join(', ');
   const machineRows = (Object.keys(machine.shape) as MachineField[]).flatMap((key) => [
@@ -126,10 +125,6 @@ the fields but not the [checks](#checks).
 ## Top level
 
 ${table(top)}
-
-The providers ${unavailable.map((name) => `\`${name}\``).join(', ')} are not available in this version.
-\`validate\` and \`convert\` take their fields, and \`plan\` and \`apply\` refuse them with \`PROVIDER_UNAVAILABLE\`. What is said of them
-below is their contract, and has not run.
 
 ${sections.join('\n\n')}
 

@@ -33,31 +33,36 @@ function wantsLocalStorage({ provider, release, registry }: ClusterSpec, source:
 }
 
 /** The spec's enabled add-ons, and those that its settings imply. One that is listed takes the place of its namesake. */
-export function addonsOf(spec: ClusterSpec, source: ReleaseSource): Addon[] {
+export function addonsOf(spec: ClusterSpec, source: ReleaseSource, provided: readonly Addon[] = []): Addon[] {
   const implied = [
     ...(NAMED.has(spec.network.plugin) ? [spec.network.plugin] : []),
     ...(wantsLocalStorage(spec, source) ? [LOCAL_STORAGE] : []),
-  ].filter((name) => !spec.addons.some((addon) => addon.name === name));
-  return [...implied.map(namedAddon), ...spec.addons.filter(({ enabled }) => enabled)];
+  ].map(namedAddon);
+  const unlisted = [...implied, ...provided].filter(({ name }) => !spec.addons.some((addon) => addon.name === name));
+  return [...unlisted, ...spec.addons.filter(({ enabled }) => enabled)];
 }
 
 export interface CollectionRequest extends Omit<Renderer, 'types' | 'previous' | 'spec'> {
   readonly spec: ClusterSpec;
   readonly source: ReleaseSource;
   readonly previous: readonly RenderedAddon[];
+  /** The provider's. */
+  readonly provided?: readonly Addon[] | undefined;
   readonly locate?: LoadedSpec['locate'] | undefined;
 }
 
 /** Renders and validates all of a spec's add-ons. One that fails does not keep the others from being checked. */
 export async function renderCollection(request: CollectionRequest): Promise<Collection> {
   const { spec, kubernetes } = request;
-  const sources = new Map(addonsOf(spec, request.source).map((addon) => [addon.name, addon]));
+  const sources = new Map(addonsOf(spec, request.source, request.provided).map((addon) => [addon.name, addon]));
   const builtIn = builtInTypes(minorIn(kubernetes));
   const failures: Finding[] = [];
   const results = new Once<Rendering | undefined>();
   const indexOf = (name: string): number => spec.addons.findIndex((addon) => addon.name === name);
+  const causeOf = (name: string): string[] =>
+    request.provided?.some((addon) => addon.name === name) ? ['spec', 'provider'] : ['spec', 'network', 'plugin'];
   const placeOf = (name: string): Location | undefined =>
-    request.locate?.(indexOf(name) < 0 ? ['spec', 'network', 'plugin'] : ['spec', 'addons', indexOf(name)]);
+    request.locate?.(indexOf(name) < 0 ? causeOf(name) : ['spec', 'addons', indexOf(name)]);
 
   const attempt = async (source: Addon): Promise<Rendering | undefined> => {
     const { name } = source;

@@ -1,10 +1,11 @@
+import { UNINITIALIZED } from '../kube/objects.ts';
 import type { Finding } from '../model/finding.ts';
 import { typeOf } from './kinds.ts';
 import { addonSubject, at, kindsDefinedBy, listAt, objectsOf } from './objects.ts';
 import type { RenderedAddon } from './stored.ts';
 import { podSpecOf } from './workloads.ts';
 
-const UNINITIALIZED = 'node.cloudprovider.kubernetes.io/uninitialized';
+export const CLOUD_CONTROLLER = 'cloud-controller';
 
 export interface Order {
   /** For each add-on, those that are ready before it starts. */
@@ -32,6 +33,7 @@ export function orderOf(addons: readonly RenderedAddon[], plugin: string): Order
   const cloud = withPod(
     (pod) => onHost(pod) && listAt(pod, 'tolerations').some((each) => at(each, 'key') === UNINITIALIZED),
   );
+  if (after.has(CLOUD_CONTROLLER)) cloud.push(CLOUD_CONTROLLER);
   const foundations = before(plugin, ...cloud, ...(plugin === 'none' ? withPod(onHost) : []));
   const others = addons.filter(({ name }) => !foundations.has(name));
   if (after.has(plugin)) for (const { name } of others) after.get(name)?.add(plugin);

@@ -1,5 +1,5 @@
 import type { Finding } from '../model/finding.ts';
-import { groupsOf } from '../spec/groups.ts';
+import { awaitsCloudController, groupsOf } from '../spec/groups.ts';
 import type { ClusterSpec, Group, SecretRef } from '../spec/schema.ts';
 
 const CONTROLLER_NAME = /cloud-?(controller|provider)|\b(ccm|cpi)\b/i;
@@ -13,7 +13,7 @@ export function cloudController(spec: ClusterSpec, files: () => readonly string[
       size > 0 &&
       { ...spec.kubernetes.kubelet.extraArgs, ...group.kubelet.extraArgs }['cloud-provider'] === 'external',
   );
-  if (waiting.length === 0) return [];
+  if (waiting.length === 0 || awaitsCloudController(spec)) return [];
   const addons = spec.addons.filter(({ enabled }) => enabled);
   const names = addons.flatMap(({ name, manifest, kustomize, chart }) => [name, manifest ?? kustomize ?? chart ?? '']);
   if (names.some((name) => CONTROLLER_NAME.test(name)) || files().some((text) => CONTROLLER_CONTENT.test(text)))

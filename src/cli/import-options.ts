@@ -4,7 +4,14 @@ import type { LoadOptions } from '../operations/load-spec.ts';
 /** The flags below, as commander names them. */
 export interface ImportFlags extends Pick<
   LoadOptions,
-  'kubernetesVersion' | 'osFamily' | 'networkPlugin' | 'clusterName' | 'provider' | 'acceptLosses'
+  | 'kubernetesVersion'
+  | 'osFamily'
+  | 'networkPlugin'
+  | 'clusterName'
+  | 'provider'
+  | 'cloudController'
+  | 'csi'
+  | 'acceptLosses'
 > {
   readonly hardwareCsv?: string | undefined;
   readonly tfjson?: string | undefined;
@@ -40,6 +47,11 @@ export const liftOptions = (): Option[] => [
     'flannel',
     'none',
   ]),
+  new Option('--cloud-controller <WHOSE>', "install none of the provider's: wait for your own, or do without").choices([
+    'external',
+    'none',
+  ]),
+  new Option('--no-csi', "do not install the provider's storage driver"),
   new Option('--cluster-name <NAME>', "use this name instead of the file's").argParser(
     matching(/^[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?$/, 'at most 40 lower-case letters, digits and "-"'),
   ),
@@ -71,6 +83,8 @@ export const addImportOptions = (command: Command): Command =>
 export function importFlagsOf(options: ImportFlags): ImportFlags {
   const names = [...companionOptions(), ...liftOptions()].map((option) => option.attributeName());
   return Object.fromEntries(
-    Object.entries(options).filter(([name, value]) => names.includes(name) && value !== undefined),
+    Object.entries(options).filter(
+      ([name, value]) => names.includes(name) && value !== undefined && !(name === 'csi' && value),
+    ),
   );
 }

@@ -67,7 +67,11 @@ function addFileCommands(program: Command, dispatch: Dispatch): void {
     'slipway init prod --provider ssh -f prod.yaml',
   )
     .argument('[NAME]', 'the name of the new cluster', 'dev')
-    .addOption(new Option('--provider <PROVIDER>', 'where its machines are').choices(['local', 'ssh']).default('local'))
+    .addOption(
+      new Option('--provider <PROVIDER>', 'where its machines are')
+        .choices(['local', 'ssh', 'vsphere', 'cloud-director', 'metal', 'openstack', 'azure'])
+        .default('local'),
+    )
     .option('-f, --file <FILE>', 'the file to write, which must not exist; - is standard output', 'cluster.yaml')
     .action((cluster, options) => dispatch(async (session) => (await specs()).init(session, cluster, options)));
 
@@ -146,6 +150,7 @@ function addChangeCommands(program: Command, dispatch: Dispatch): void {
   add(program, 'delete', 'Remove a cluster and all its data', 'slipway delete dev', 'slipway delete dev --yes')
     .argument('<NAME>', 'the cluster')
     .option('--abandon-unreachable', 'go on without hosts that cannot be reached; they keep what runs on them')
+    .option('--wipe', 'also erase the disks of bare-metal servers, which are otherwise only powered off')
     .addOption(yes())
     .addOption(timeout())
     .action((cluster, options) => dispatch(async (session) => (await changes()).remove(session, cluster, options)));

@@ -8,11 +8,10 @@ import { type Evidence, machineSubject } from '../model/finding.ts';
 import type { ProviderContext } from '../providers/provider.ts';
 import { addressChooser } from '../providers/ssh/addresses.ts';
 import { surveyHost } from '../providers/ssh/survey.ts';
-import { cloudOf } from '../spec/groups.ts';
+import { cloudOf, shapeOf } from '../spec/groups.ts';
 import type { Group } from '../spec/schema.ts';
 import { familyOf } from '../util/cidr.ts';
 import { within } from '../util/deadline.ts';
-import { fingerprint } from '../util/fingerprint.ts';
 import { admitImage, awaitLogin, readContents, replaceHostKey, type Surroundings } from './arrival.ts';
 import { evidenceOf } from './console.ts';
 import type { Boot, Instance } from './driver.ts';
@@ -75,7 +74,7 @@ export class Maker {
   /** A machine that never came up is made anew once its settings have been edited, which is how a wrong image is mended. */
   async #seedFor({ name, group, isNode }: Order, task: Task): Promise<Seed> {
     const { driver, ledger } = this.#around;
-    const shape = isNode ? fingerprint(group.machine) : '';
+    const shape = isNode ? shapeOf(this.#context.cluster.spec, group) : '';
     let seed = ledger.seed(name);
     if (seed && seed.shape !== shape) {
       const stale = await this.#find(name, task.signal);

@@ -130,6 +130,7 @@ export class GuestProvider implements Provider {
   async stopMachine({ name }: Pick<Machine, 'name'>, task: Task): Promise<void> {
     const instance = this.#instances.get(name);
     if (instance) await this.#driver.stop(instance, task, this.#hostIfUp(instance));
+    else if (this.#isBrought(name)) this.#context.notify(`${name} is a host of your own, and is left running.`);
   }
 
   async stopInfrastructure(task: Task): Promise<void> {

@@ -11,6 +11,10 @@ export interface Lifts {
   readonly networkPlugin?: string | undefined;
   /** The cluster's name, for a file that has none or whose own is taken. */
   readonly clusterName?: string | undefined;
+  /** `none` lets the nodes do without; `external` has them wait for one that the user runs. */
+  readonly cloudController?: 'external' | 'none' | undefined;
+  /** False leaves out the provider's storage driver. */
+  readonly csi?: boolean | undefined;
   /** Rehearse the file's topology in containers, under another name. */
   readonly provider?: 'local' | undefined;
 }
@@ -54,6 +58,7 @@ export function makeFit(cluster: Mapping, warn: Warn): void {
   });
 }
 
+const CLOUDS = ['vsphere', 'cloudDirector', 'openstack', 'azure'];
 const ENFORCING: readonly unknown[] = ['cilium', 'calico', 'canal', 'antrea'];
 
 function liftNetwork(spec: Mapping, plugin: string, warn: Warn): void {
@@ -76,13 +81,18 @@ function liftNetwork(spec: Mapping, plugin: string, warn: Warn): void {
 /** Edits a spec that has not been checked yet. */
 export function lift(
   cluster: Mapping,
-  { kubernetesVersion, osFamily, networkPlugin, clusterName }: Lifts,
+  { kubernetesVersion, osFamily, networkPlugin, clusterName, cloudController, csi }: Lifts,
   warn: Warn,
 ): void {
   const spec = within(cluster, 'spec');
   if (clusterName !== undefined) within(cluster, 'metadata').name = clusterName;
   if (kubernetesVersion !== undefined) within(spec, 'kubernetes').version = kubernetesVersion;
   if (networkPlugin !== undefined) liftNetwork(spec, networkPlugin, warn);
+  for (const name of CLOUDS.filter((each) => isMapping(spec.provider) && spec.provider[each] !== undefined)) {
+    const cloud = within(within(spec, 'provider'), name);
+    if (cloudController) cloud.cloudController = cloudController === 'external' && cloudController;
+    if (csi === false) cloud.csi = { enabled: false };
+  }
   if (osFamily === undefined) return;
   const groups = [within(spec, 'controlPlane'), spec.etcd, ...(Array.isArray(spec.workers) ? spec.workers : [])];
   for (const group of groups.filter(isMapping)) within(group, 'os').family = osFamily;

@@ -171,3 +171,9 @@ export function podProblem({ status }: Pod): string | undefined {
   }
   return undefined;
 }
+
+/** A kubelet that expects a cloud controller registers with this taint, and the controller takes it off. */
+export const UNINITIALIZED = 'node.cloudprovider.kubernetes.io/uninitialized';
+
+export const isUninitialized = ({ spec }: Node): boolean =>
+  spec?.taints?.some(({ key }) => key === UNINITIALIZED) ?? false;

@@ -2,6 +2,7 @@ import ipaddr from 'ipaddr.js';
 import { HOME, type HostFile } from '../host/files.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { readAsset } from '../util/assets.ts';
+import { isAddress } from '../util/cidr.ts';
 import type { KnownMachine } from './serving-requests.ts';
 
 // Kubelets renew their serving certificates long after `apply` has ended, so a timer on the control planes approves that.
@@ -35,10 +36,12 @@ const der = (tag: number, bytes: Uint8Array | number[]): string =>
     .toUpperCase();
 
 /** The names that a machine's certificate may hold, each as its DER encoding in hexadecimal. */
-export const allowedNames = ({ name, addresses }: KnownMachine): string =>
+export const allowedNames = ({ name, addresses, aliases = [] }: KnownMachine): string =>
   [
-    der(DNS_NAME, Buffer.from(name)),
-    ...addresses.map((address) => der(IP_ADDRESS, ipaddr.parse(address).toByteArray())),
+    ...[name, ...aliases.filter((alias) => !isAddress(alias))].map((each) => der(DNS_NAME, Buffer.from(each))),
+    ...[...addresses, ...aliases.filter(isAddress)].map((address) =>
+      der(IP_ADDRESS, ipaddr.parse(address).toByteArray()),
+    ),
   ].join(' ');
 
 /** Tells the timer about a machine. Nodes cannot write ConfigMaps, so none can claim another's address. */

@@ -20,6 +20,8 @@ export interface SigningRequest extends Named {
 export interface KnownMachine {
   readonly name: string;
   readonly addresses: readonly string[];
+  /** Further names and addresses that its provider gives it. */
+  readonly aliases?: readonly string[];
 }
 
 /** Why a kubelet's request for a serving certificate must not be approved for this machine, if it must not. */
@@ -35,10 +37,11 @@ export function objectionTo({ spec }: SigningRequest, machine: KnownMachine): st
     .getExtensions('2.5.29.17')
     .flatMap(({ rawData }) => new x509.SubjectAlternativeNameExtension(rawData).names.toJSON());
   if (names.length === 0) return 'it names no address';
-  const addresses = machine.addresses.map(canonicalAddress);
+  const { aliases = [] } = machine;
+  const addresses = [...machine.addresses, ...aliases.filter(isAddress)].map(canonicalAddress);
   const foreign = names.find(({ type, value }) =>
     type === 'dns'
-      ? value !== machine.name
+      ? value !== machine.name && !aliases.includes(value)
       : !(type === 'ip' && isAddress(value) && addresses.includes(canonicalAddress(value))),
   );
   return foreign && `it names ${foreign.value}, which is not this machine's`;

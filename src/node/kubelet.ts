@@ -1,6 +1,7 @@
 import type { HostFacts } from '../host/facts.ts';
 import type { HostFile } from '../host/files.ts';
 import { quoteForSystemd } from '../host/quote.ts';
+import { awaitsCloudController } from '../spec/groups.ts';
 import { minorOf } from '../spec/versions.ts';
 import { CRI_SOCKET } from './containerd.ts';
 import { cgroupDriver, type NodeSettings } from './settings.ts';
@@ -53,9 +54,13 @@ export const standaloneKubeletConfig = ({ facts, release, group }: NodeSettings)
 });
 
 /** The user's arguments stand in the unit, where `kubeadm upgrade` leaves them alone. */
-export function kubeletFiles({ spec, group, role, name, addresses }: NodeSettings): HostFile[] {
+export function kubeletFiles({ spec, group, role, name, addresses, providerId }: NodeSettings): HostFile[] {
   const own = { 'node-ip': addresses.join(','), 'hostname-override': name };
-  const extra = Object.entries({ ...spec.kubernetes.kubelet.extraArgs, ...group.kubelet.extraArgs, ...own });
+  const cloud = role !== 'etcd' && {
+    ...(awaitsCloudController(spec) && { 'cloud-provider': 'external' }),
+    ...(providerId && { 'provider-id': providerId }),
+  };
+  const extra = Object.entries({ ...cloud, ...spec.kubernetes.kubelet.extraArgs, ...group.kubelet.extraArgs, ...own });
   const command = [
     '/usr/local/bin/kubelet',
     `--config=${KUBELET_CONFIG}`,

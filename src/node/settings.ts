@@ -9,6 +9,7 @@ export interface NodeSettings {
   readonly clusterName: string;
   readonly spec: ClusterSpec;
   readonly name: string;
+  readonly providerId?: string | undefined;
   readonly role: Role;
   readonly group: Group;
   readonly addresses: readonly string[];

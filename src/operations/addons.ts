@@ -1,5 +1,5 @@
 import type { AddonCluster } from '../addons/cluster.ts';
-import { type Collection, renderCollection } from '../addons/collection.ts';
+import { type Collection, namedAddon, renderCollection } from '../addons/collection.ts';
 import { checkPlacement } from '../addons/placement.ts';
 import { checkObjects } from '../addons/readiness.ts';
 import { asRendering, type Renderer } from '../addons/render.ts';
@@ -12,6 +12,7 @@ import { taintsOf } from '../kubeadm/config.ts';
 import { refuseOnErrors } from '../model/error.ts';
 import { type Finding, isError } from '../model/finding.ts';
 import type { Check } from '../model/results.ts';
+import type { CloudAddon } from '../providers/provider.ts';
 import { hostArchitecture, type ReleaseContext, type ReleaseRequest } from '../release/index.ts';
 import { attachFiles } from '../spec/attachments.ts';
 import type { LoadedSpec } from '../spec/load.ts';
@@ -22,6 +23,7 @@ import { releaseRequest, withProxy } from './release-request.ts';
 import { groupOf, isStaying, nodesOf } from './roster.ts';
 import type { Session } from './session.ts';
 import { type AddonWork, planAddons } from './steps/addons.ts';
+import { configurationSteps } from './steps/cloud-config.ts';
 
 export { imagesOf } from '../addons/workloads.ts';
 
@@ -44,6 +46,7 @@ function render(
   file: LoadedSpec | undefined,
   previous: readonly RenderedAddon[],
   task: Task,
+  provided: readonly CloudAddon[] = [],
 ): Promise<Collection> {
   return renderCollection({
     ...rendererFor(context, releaseRequest(basis, hostArchitecture()), task),
@@ -57,6 +60,10 @@ function render(
     directory: file?.directory ?? context.cacheDirectory,
     locate: file?.locate,
     previous,
+    provided: provided.map(({ name, objects }) => ({
+      ...namedAddon(name),
+      content: objects.map((object) => JSON.stringify(object)).join('\n---\n'),
+    })),
   });
 }
 
@@ -77,13 +84,14 @@ export async function wantedAddons(
   { context, record }: Session,
   file: LoadedSpec | undefined,
   isStored: boolean,
+  provided: readonly CloudAddon[],
   task: Task,
 ): Promise<Collection> {
   if (isStored && !file) return { renderings: record.addons.wanted.map(asRendering), findings: [] };
   // A credential that cannot be read is reported by the early checks, and only where it is needed.
   const env = await withProxy(record.cluster.spec, context.env).catch(() => context.env);
   const basis = { ...record, version: record.targetVersion ?? record.version };
-  return render({ ...context, env }, basis, file, record.addons.wanted, task);
+  return render({ ...context, env }, basis, file, record.addons.wanted, task, provided);
 }
 
 function checkOnNodes(
@@ -107,12 +115,18 @@ function checkOnNodes(
  */
 export async function prepareAddons(
   session: Session,
-  given: { wanted: Collection; seen: Observation; planned: readonly Step[]; request: Request | undefined },
+  given: {
+    wanted: Collection;
+    provided: readonly CloudAddon[];
+    seen: Observation;
+    planned: readonly Step[];
+    request: Request | undefined;
+  },
   target: () => Promise<ProofTarget>,
   signal: AbortSignal,
 ): Promise<{ steps: Step[]; findings: Finding[] }> {
   const { record } = session;
-  const { wanted, seen, planned, request } = given;
+  const { wanted, provided, seen, planned, request } = given;
   const findings = [...wanted.findings, ...checkOnNodes(record, wanted, seen.facts)];
   // One that could not be rendered would look as if it had left the spec.
   if (wanted.findings.some(isError)) return { steps: [], findings };
@@ -130,7 +144,10 @@ export async function prepareAddons(
       }),
     cluster: async () => addonCluster(session, await target()),
   };
-  const own = await planAddons(work, planned, seen.api && (await session.clients.endpoint()), signal);
+  const api = seen.api && (await session.clients.endpoint());
+  const inUse = provided.filter(({ name }) => record.addons.wanted.some((addon) => addon.name === name));
+  const configuring = await configurationSteps(session, inUse, seen.inventory.infrastructure && api, signal);
+  const own = await planAddons(work, planned, api, signal, configuring);
   return {
     steps: own.steps.filter(({ change }) => request || change?.action !== 'remove'),
     findings: [...findings, ...own.findings],

@@ -13,7 +13,6 @@ import type { Context } from './context.ts';
 import type { Request } from './desired.ts';
 
 const LIFTS: Readonly<Record<string, Pick<Finding, 'flags'>>> = {
-  PROVIDER_UNAVAILABLE: { flags: ['--provider', 'local'] },
   OS_FAMILY_UNSUPPORTED: { flags: ['--os-family', 'ubuntu'] },
 };
 
@@ -34,7 +33,7 @@ async function versionObstacle(context: Context, spec: LoadedSpec, request: Requ
   const { version } = kubernetes;
   const location = spec.locate(['spec', 'kubernetes', 'version']);
   const unsupported = versionFinding(version, location);
-  if (unsupported || !version || !spec.format || provider.ssh) return unsupported;
+  if (unsupported || !version || !spec.format || !provider.local) return unsupported;
   if (await context.store.read(spec.cluster.metadata.name)) return undefined;
   try {
     await preferCached(context, { source: request.releaseSource ?? release.source, version, local: true });
@@ -64,7 +63,7 @@ async function alsoWrong(
     const { source: releaseSource, version } = await preferCached(context, {
       source: request.releaseSource ?? release.source,
       version: lifted ?? kubernetes.version,
-      local: !provider.ssh,
+      local: Boolean(provider.local),
     });
     const run = async (task: Task): Promise<void> =>
       void (await renderSpecAddons(context, spec, { version, releaseSource }, task));

@@ -19,13 +19,18 @@ export interface DeleteOptions {
   readonly abandonUnreachable?: boolean;
   /** For a protected cluster that is too broken for `apply` to lift the protection. */
   readonly ignoreProtection?: boolean;
+  /** Erase the disks of the servers that the provider has installed. */
+  readonly wipe?: boolean;
 }
 
 const FACTS_DEADLINE_MS = 10_000;
+const HOUR_MS = 3_600_000;
 
 function whyLeftAlone(machine: Machine, recorded: MachineRecord | undefined): Finding | undefined {
+  // What the provider made, it can remove without the machine's help.
+  if (recorded?.host === undefined) return undefined;
   if (machine.state === 'unreachable') return machine.problem;
-  if (recorded?.host === undefined || (recorded.identity ?? machine.identity) === machine.identity) return undefined;
+  if ((recorded.identity ?? machine.identity) === machine.identity) return undefined;
   return {
     code: 'MACHINE_REPLACED',
     severity: 'error',
@@ -79,18 +84,22 @@ export function deleteCluster(
     await refuseIfHeld(session);
     refuseOnErrors(staleState(record, facts.flat()));
 
+    const removal = { wipe: options.wipe ?? false };
+    const timeoutMs = provider.physical && removal.wipe ? 48 * HOUR_MS : HOUR_MS / 2;
     const steps = machines.flatMap((machine): Step[] => {
       if (left.has(machine.name)) return [];
       const host = recorded.get(machine.name)?.host;
       const about = machineSubject(machine.name);
-      const reason = host === undefined ? 'with all its data' : `reset ${host}, with all its Kubernetes data`;
+      const ofMade = provider.describeRemoval?.(machine, removal) ?? 'with all its data';
+      const reason = host === undefined ? ofMade : `reset ${host}, with all its Kubernetes data`;
       return [
         {
           id: `remove/${machine.name}`,
           title: host === undefined ? 'removing the machine' : 'resetting the host',
           subject: about,
           change: { action: 'remove', subject: about, disruption: 'data-loss', reason },
-          run: (task) => provider.removeMachine(machine, task),
+          ...(host === undefined && { timeoutMs }),
+          run: (task) => provider.removeMachine(machine, task, removal),
         },
       ];
     });
@@ -100,8 +109,9 @@ export function deleteCluster(
       subject,
       needs: steps.map(({ id }) => id),
       change: { action: 'remove', subject, disruption: 'data-loss', reason: 'its network, keys and state' },
+      timeoutMs,
       async run(task) {
-        for (const finding of (await provider.removeInfrastructure(task)) ?? [])
+        for (const finding of (await provider.removeInfrastructure(task, removal)) ?? [])
           context.emit({ type: 'finding', finding });
       },
     });

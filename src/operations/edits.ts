@@ -1,10 +1,10 @@
 import { clusterSubject, type Finding } from '../model/finding.ts';
 import type { ReleaseSource } from '../release/release.ts';
-import { groupsOf, type NamedGroup, providerName } from '../spec/groups.ts';
+import { groupsOf, type NamedGroup, awaitsCloudController, providerName, shapeOf } from '../spec/groups.ts';
 import type { LoadedSpec } from '../spec/load.ts';
 import { type ClusterSpec, endpointType } from '../spec/schema.ts';
 import type { ClusterRecord } from '../state/record.ts';
-import { isGivenUp } from './revise.ts';
+import { isGivenUp, isUnmade } from './revise.ts';
 import { controlPlanesOf, entryOf, isEstablished, isStaying, sharesAddress } from './roster.ts';
 import { contentFingerprint } from './stamps.ts';
 import { isOlder } from './versions.ts';
@@ -62,6 +62,10 @@ class Review {
 function reviewFixedFields(review: Review): void {
   const { stored, edit } = review;
   review.fixed(['provider', 'local'], ({ provider }) => provider.local, 'the containers were made with it');
+  if (stored.machines.some(({ identity }) => identity)) {
+    const path = ['provider', providerName(stored.cluster.spec), 'cloudController'];
+    review.fixed(path, awaitsCloudController, 'the nodes have registered with or without one');
+  }
   review.fixed(
     ['endpoint'],
     ({ endpoint }) => endpoint && [endpoint.host, endpoint.port, endpointType(endpoint)],
@@ -135,7 +139,8 @@ function reviewGroup(review: Review, old: NamedGroup): void {
   const dropped = members.some((machine) => machine.host !== undefined && !entryOf(edit.cluster, machine));
   const resized = old.role === 'worker' ? edited.size < members.length : edited.size !== old.size;
   if (dropped || resized) review.tooEarly(path);
-  if (review.differs(old.group.machine, edited.group.machine)) review.tooEarly([...path, 'machine']);
+  const isMade = members.some((machine) => machine.host === undefined && !isUnmade(stored, machine));
+  if (isMade && shapeOf(spec, old.group) !== shapeOf(spec, edited.group)) review.tooEarly([...path, 'machine']);
 }
 
 /** The edits that `apply` will not carry out, each with the reason. */

@@ -8,6 +8,7 @@ import { providerName } from '../spec/groups.ts';
 import type { MachineRecord } from '../state/record.ts';
 import { proofTarget } from './proof.ts';
 import type { Session } from './session.ts';
+import { specInForce } from './spec-in-force.ts';
 
 export type Source = { readonly session: Session } | { readonly kubeconfig: string; readonly kubeContext?: string };
 
@@ -39,7 +40,7 @@ async function sessionTarget(session: Session, changing: boolean | undefined): P
       createdAt: record.createdAt,
       changing,
       endpoint: record.infrastructure?.endpoint,
-      floatingAddress: floatingAddress(spec),
+      floatingAddress: floatingAddress(specInForce(record)),
       podCidrs: spec.network.pods,
       serviceCidrs: spec.network.services,
       dnsDomain: spec.network.dnsDomain,

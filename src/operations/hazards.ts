@@ -47,6 +47,13 @@ function* ofCluster(record: ClusterRecord, { inventory, facts, api }: Observatio
       `Set SLIPWAY_HOME to the folder that has its state, or choose another name. If the state is lost, run \`slipway adopt ${name}\`.`,
     );
   }
+  const { host } = record.infrastructure?.endpoint ?? {};
+  const front = record.machines.find((each) => each.host === undefined && each.addresses?.includes(host ?? ''));
+  if (front?.leaving && intent.repairs) {
+    const message = `${front.name} cannot be replaced or removed (${front.leaving.reason}): every node points at its own address, ${host}.`;
+    const fix = `Undo that. A cluster whose control plane can be replaced needs spec.endpoint; for that, ${anew(record)}.`;
+    yield refusal('ENDPOINT_IS_MACHINE', machineSubject(front.name), message, fix);
+  }
   for (const machine of record.machines.filter((each) => isSettled(each) && isStaying(each))) {
     const node = api?.nodes.get(machine.name);
     const [runs, installed] = [node && kubeletVersionOf(node), machine.version ?? record.version];

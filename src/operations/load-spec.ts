@@ -68,8 +68,11 @@ function refuseMisfits(file: string, format: Format | undefined, options: LoadOp
 }
 
 async function liftNative(native: LoadedSpec, file: string, options: LoadOptions): Promise<LoadedSpec> {
-  const { kubernetesVersion, osFamily, networkPlugin, clusterName, provider } = options;
-  if ((kubernetesVersion ?? osFamily ?? networkPlugin ?? clusterName ?? provider) === undefined) return native;
+  const { kubernetesVersion, osFamily, networkPlugin, clusterName, provider, cloudController, csi } = options;
+  if (
+    (kubernetesVersion ?? osFamily ?? networkPlugin ?? clusterName ?? provider ?? cloudController ?? csi) === undefined
+  )
+    return native;
   const [{ adapt }, { Ledger }] = await Promise.all([
     import('../importers/adapt.ts'),
     import('../importers/ledger.ts'),

@@ -146,15 +146,24 @@ export function checkAndPlan(
   const step = { id: 'check', title: 'checking', subject: clusterSubject(session.name), timeoutMs: 300_000 };
   return asStep(context, step, async (task) => {
     const { signal } = task;
-    const [findings, wanted] = await Promise.all([
-      provider.check(signal),
-      wantedAddons(session, request?.spec, isStored, task),
+    const checking = provider.check(signal);
+    const providing = provider.addons
+      ? checking.then((found) => (found.some(isError) ? [] : (provider.addons?.(signal) ?? [])))
+      : Promise.resolve([]);
+    const [findings, provided, wanted] = await Promise.all([
+      checking,
+      providing,
+      providing.then((own) => wantedAddons(session, request?.spec, isStored, own, task)),
     ]);
-    if (findings.some((finding) => isError(finding) && finding.subject.kind === 'Provider'))
+    if (findings.some((finding) => isError(finding) && /^(Provider|Credential)$/.test(finding.subject.kind)))
       return { findings: [...findings, ...wanted.findings], steps: [] };
     const { steps, seen, unsafe, findings: own } = await examine(session, { isStored, request, orders }, task);
-    const given = { wanted, seen, planned: steps, request: orders.changes ? request : undefined };
-    const addons = await prepareAddons(session, given, () => proofTarget(session), signal);
+    const given = { wanted, provided, seen, planned: steps, request: orders.changes ? request : undefined };
+    // Without the provider's add-ons, those that are installed would look as if they had left the spec.
+    const addons =
+      provider.addons && findings.some(isError)
+        ? { steps: [], findings: wanted.findings }
+        : await prepareAddons(session, given, () => proofTarget(session), signal);
     const all = unsafe ? [] : await withImageSteps(session, [...steps, ...addons.steps]);
     // In a running cluster, add-ons are left alone while its machines come, go and restart.
     const staged =

@@ -5,6 +5,7 @@ import { clusterSubject } from '../model/finding.ts';
 import type { Proof } from '../model/results.ts';
 import { describeRelease } from '../release/index.ts';
 import { proveAddons } from './addons.ts';
+import { proveCloudController } from './cloud.ts';
 import { peerUrlOf } from './clients.ts';
 import { controlPlanesOf, etcdMembersOf, isSettled, nodesOf } from './roster.ts';
 import type { Session } from './session.ts';
@@ -37,7 +38,10 @@ export async function proofTarget(session: Session, patienceMs: number = 15_000)
     probeImage: describeRelease(record.releaseSource, record.version).references.probe,
     dnsDomain: network.dnsDomain,
     networkEnforcesPolicy: !['builtin', 'flannel'].includes(network.plugin),
-    extraChecks: (task) => proveAddons(session, patienceMs, task),
+    extraChecks: async (task) =>
+      (
+        await Promise.all([proveAddons(session, patienceMs, task), proveCloudController(session, patienceMs, task)])
+      ).flat(),
   };
 }
 

@@ -24,10 +24,17 @@ const NO_KEYS: Pki = {
   encryptionKey: '',
 };
 
+const withoutLogins = (record: ClusterRecord): ClusterRecord => ({
+  ...record,
+  providerMemory: Object.fromEntries(
+    Object.entries(record.providerMemory).filter(([key]) => !key.startsWith('secret/')),
+  ),
+});
+
 export function encodeCopy(record: ClusterRecord): string {
   const { backupKey, adopted } = record;
   return encode(RECORD_FORMAT, {
-    ...record,
+    ...withoutLogins(record),
     pki: NO_KEYS,
     backupKey: backupKey && { recipient: backupKey.recipient },
     adopted: adopted && { ...adopted, files: adopted.files.map((file) => ({ ...file, content: '' })) },
@@ -75,7 +82,7 @@ export class RecordCopies {
     const record = this.#latest;
     if (!record || machine.joining || machine.leaving?.final || this.#reach.outage(machine)) return;
     const copy = encodeCopy(record);
-    const forTimer = keepTimerState(record);
+    const forTimer = keepTimerState(withoutLogins(record));
     if (this.#sent.get(machine.name) === copy + forTimer) return;
     // An older copy of the state must not overwrite what a newer one has left.
     const text = `${hasStamp('cluster', record.id)} || exit 0

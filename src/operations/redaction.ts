@@ -17,6 +17,8 @@ import { readSecret } from './secrets.ts';
 import type { Session } from './session.ts';
 
 const DEADLINE_MS = 30_000;
+/** Providers read these where the spec names no other. */
+const PROVIDER_VARIABLE = /^(VSPHERE|EKSA|GOVC|VCD|OS|AZURE|BMC)_\w*(PASSWORD|SECRET|TOKEN)$/;
 
 function referencesIn(node: unknown): SecretRef[] {
   if (typeof node !== 'object' || node === null) return [];
@@ -35,6 +37,10 @@ async function recordSecrets({ record, context }: Session): Promise<string[]> {
     ...everyKeyOf(record.pki).map(({ secret }) => secret),
     ...Object.values(pairs).map(({ key }) => key),
     ...named,
+    ...Object.entries(context.env).flatMap(([name, value]) => (PROVIDER_VARIABLE.test(name) && value) || []),
+    ...Object.entries(record.providerMemory).flatMap(
+      ([key, value]) => (key.startsWith('secret/') && value.match(/(?<=\\n)[\w+/]{40,}/g)) || [],
+    ),
   ];
   return [...whole.flatMap((secret) => [...partsOf(secret)]), ...credentialsIn(JSON.stringify(record.cluster.spec))];
 }

@@ -1,13 +1,15 @@
+import { floatingAddress } from '../node/system/needs.ts';
 import type { Unlocked } from '../release/request.ts';
 import type { ReleaseRequest } from '../release/index.ts';
 import type { Architecture } from '../release/release.ts';
 import { providerName } from '../spec/groups.ts';
-import { type ClusterSpec, endpointType } from '../spec/schema.ts';
+import type { ClusterSpec } from '../spec/schema.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import type { Environment } from '../util/process.ts';
 import { readCredential } from './secrets.ts';
+import { specInForce } from './spec-in-force.ts';
 
-type Wanted = Pick<ClusterRecord, 'cluster' | 'attachments' | 'version' | 'releaseSource'>;
+type Wanted = Pick<ClusterRecord, 'cluster' | 'attachments' | 'version' | 'releaseSource' | 'infrastructure'>;
 type Stored = Pick<Wanted, 'cluster' | 'attachments'>;
 
 /** The release that a cluster needs, and the mirrors to fetch it from. */
@@ -18,7 +20,7 @@ export function releaseRequest(wanted: Wanted, architecture: Architecture): Rele
     version: wanted.version,
     architecture,
     nodeBase: providerName(spec) === 'local',
-    kubeVip: spec.endpoint !== undefined && endpointType(spec.endpoint) === 'floating',
+    kubeVip: floatingAddress(specInForce(wanted)) !== undefined,
     ...networkOf(wanted),
   };
 }

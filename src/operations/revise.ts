@@ -1,10 +1,7 @@
-import { groupsOf, type NamedGroup, rolloutOf } from '../spec/groups.ts';
-import type { Cluster, Group, HostEntry } from '../spec/schema.ts';
+import { groupsOf, type NamedGroup, rolloutOf, shapeOf } from '../spec/groups.ts';
+import type { Cluster, HostEntry } from '../spec/schema.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
-import { fingerprint } from '../util/fingerprint.ts';
 import { entryOf, findGroup, isEntryOf, isEstablished, isStaying, sharesAddress } from './roster.ts';
-
-const shapeOf = ({ machine }: Group): string => fingerprint(machine);
 
 /** A host that has left the spec before it could hold anything of worth. It is forgotten without being asked. */
 export function isGivenUp(record: ClusterRecord, cluster: Cluster, machine: MachineRecord): boolean {
@@ -12,13 +9,17 @@ export function isGivenUp(record: ClusterRecord, cluster: Cluster, machine: Mach
   return isEstablished(record) ? machine.identity === undefined : machine.role === 'worker';
 }
 
+/** A new cluster's machine that has never come up. Its provider makes it anew if its settings are edited. */
+export const isUnmade = (record: ClusterRecord, { host, identity }: MachineRecord): boolean =>
+  !isEstablished(record) && !record.cluster.spec.provider.local && host === undefined && identity === undefined;
+
 /** Why a machine cannot stay, whatever the size of its group. */
 function objectionTo(record: ClusterRecord, machine: MachineRecord): string | undefined {
   const group = findGroup(record.cluster, machine.group);
   if (!group) return `the group ${machine.group} has left the spec`;
   if (machine.condemned) return 'it is to be replaced';
   if (machine.host !== undefined) return entryOf(record.cluster, machine) ? undefined : 'it has left the spec';
-  if (machine.shape !== shapeOf(group)) return "its group's machine settings have changed";
+  if (machine.shape !== shapeOf(record.cluster.spec, group)) return "its group's machine settings have changed";
   const goal = record.targetVersion ?? record.version;
   const outdated = rolloutOf(group).strategy === 'replace' && (machine.version ?? goal) !== goal;
   return outdated ? `a machine with Kubernetes ${goal} replaces it` : undefined;
@@ -37,7 +38,9 @@ function markLeavers(record: ClusterRecord, previous: Cluster): MachineRecord[] 
     .map((known) => {
       const { leaving, formerHost, ...machine } = known;
       const former = findGroup(previous, machine.group);
-      if (former && machine.host === undefined) machine.shape ??= shapeOf(former);
+      if (former && machine.host === undefined) machine.shape ??= shapeOf(previous.spec, former);
+      const edited = findGroup(record.cluster, machine.group);
+      if (edited && isUnmade(record, machine)) machine.shape = shapeOf(record.cluster.spec, edited);
       if (machine.identity !== undefined) machine.version ??= record.version;
       let reason = leaving?.final ? leaving.reason : objectionTo(record, machine);
       if (reason === undefined && machine.host === undefined) {
@@ -89,7 +92,7 @@ export function reviseRoster(record: ClusterRecord, previous: Cluster = record.c
         role: each.role,
         group: each.name,
         ordinal: ordinal++,
-        ...(host ? { host: host.address } : { shape: shapeOf(each.group) }),
+        ...(host ? { host: host.address } : { shape: shapeOf(record.cluster.spec, each.group) }),
         ...(host && sharesAddress(each.group, host) && { hostPort: host.port ?? 0 }),
         ...(isEstablished(record) && { joining: true }),
       });

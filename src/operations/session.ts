@@ -19,6 +19,7 @@ import { RecordCopies } from './record-copy.ts';
 import { releaseRequest } from './release-request.ts';
 import { groupOf, requestFor } from './roster.ts';
 import { readCredential, readSecret } from './secrets.ts';
+import { specInForce } from './spec-in-force.ts';
 import type { Hop } from './versions.ts';
 
 async function neighboursOf({ store }: Context, { cluster }: ClusterRecord): Promise<Neighbour[]> {
@@ -60,6 +61,7 @@ export class Session {
     const provider = await openProvider({
       clusterId: record.id,
       cluster: record.cluster,
+      version: record.targetVersion ?? record.version,
       env: context.env,
       caCertificate: record.pki.ca.certificate,
       cacheDirectory: context.cacheDirectory,
@@ -148,9 +150,9 @@ export class Session {
   /** Takes note of a machine that the provider has just made or started. */
   adopt(recorded: MachineRecord, machine: Machine): Promise<void> {
     this.#machines.set(machine.name, machine);
-    return this.update(() =>
-      Object.assign(recorded, { identity: machine.identity, addresses: [...machine.addresses] }),
-    );
+    const { identity, addresses, providerId, aliases } = machine;
+    const cloud = { ...(providerId && { providerId }), ...(aliases && { aliases: [...aliases] }) };
+    return this.update(() => Object.assign(recorded, { identity, addresses: [...addresses], ...cloud }));
   }
 
   /** The machine as last seen, unless another has taken its name. */
@@ -200,8 +202,8 @@ export class Session {
 
   /** The record's release, unless that of another hop is asked for. */
   release(architecture: Architecture, task: Task, { version, etcdTag }: Hop = this.record): Promise<Release> {
-    return this.#releases.get(`${architecture} ${version} ${etcdTag}`, async () => {
-      const request = releaseRequest({ ...this.record, version }, architecture);
+    const request = releaseRequest({ ...this.record, version }, architecture);
+    return this.#releases.get(`${architecture} ${version} ${etcdTag} ${request.kubeVip}`, async () => {
       const release = await ensureRelease(this.context, request, task);
       if (!etcdTag) return release;
       const { withEtcd } = await import('../release/other-etcd.ts');
@@ -215,8 +217,9 @@ export class Session {
     return {
       clusterId: record.id,
       clusterName: this.name,
-      spec: record.cluster.spec,
+      spec: specInForce(record),
       name: machine.name,
+      providerId: machine.providerId,
       role: machine.role,
       group: groupOf(record, machine),
       addresses: machine.addresses ?? [],

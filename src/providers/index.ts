@@ -1,7 +1,13 @@
+import type { Driver } from '../guest/driver.ts';
 import { SlipwayError } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
-import { providerName } from '../spec/groups.ts';
+import { type ProviderName, providerName } from '../spec/groups.ts';
 import type { Provider, ProviderContext } from './provider.ts';
+
+const DRIVERS: Partial<Record<ProviderName, () => Promise<{ openDriver(context: ProviderContext): Driver }>>> = {
+  metal: () => import('./metal/index.ts'),
+  openstack: () => import('./openstack/index.ts'),
+};
 
 /** Loads only the provider that the cluster uses. */
 export async function openProvider(context: ProviderContext): Promise<Provider> {
@@ -10,13 +16,18 @@ export async function openProvider(context: ProviderContext): Promise<Provider> 
     const { SshProvider } = await import('./ssh/provider.ts');
     return new SshProvider(context);
   }
-  if (name !== 'local') {
+  if (name === 'local') {
+    const { LocalProvider } = await import('./local/provider.ts');
+    return new LocalProvider(context);
+  }
+  const load = DRIVERS[name];
+  if (!load) {
     throw new SlipwayError(`Provider ${name} is not available in this version of Slipway.`, {
       code: 'PROVIDER_UNAVAILABLE',
       subject: clusterSubject(context.cluster.metadata.name),
       fix: 'Use provider "ssh" with machines that you have made, or "local" for containers on this computer.',
     });
   }
-  const { LocalProvider } = await import('./local/provider.ts');
-  return new LocalProvider(context);
+  const [{ GuestProvider }, { openDriver }] = await Promise.all([import('../guest/provider.ts'), load()]);
+  return new GuestProvider(context, openDriver(context));
 }

@@ -145,6 +145,8 @@ export interface Neighbour {
 export interface ProviderContext {
   readonly clusterId: string;
   readonly cluster: Cluster;
+  /** The full version of Kubernetes that the cluster runs, or is being upgraded to, with no leading `v`. */
+  readonly version: string;
   readonly env: Environment;
   /** The cluster's certificate authority, for a load balancer's health checks. */
   readonly caCertificate: string;

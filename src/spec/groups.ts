@@ -1,9 +1,10 @@
 import type { Role } from '../model/results.ts';
 import { durationOf } from '../util/duration.ts';
+import { fingerprint } from '../util/fingerprint.ts';
 import type { ClusterSpec, Group } from './schema.ts';
 import { type ProviderName, PROVIDERS } from './schema/providers/index.ts';
 
-export type { AvailableProvider, ProviderName } from './schema/providers/index.ts';
+export type { ProviderName } from './schema/providers/index.ts';
 
 export interface NamedGroup {
   readonly role: Role;
@@ -60,3 +61,15 @@ type Cloud = Pick<
 /** The settings that the providers of virtual machines share. */
 export const cloudOf = ({ provider }: ClusterSpec): Cloud | undefined =>
   provider.vsphere ?? provider.openstack ?? provider.azure ?? provider.cloudDirector;
+
+/** Whether the provider's nodes are tainted until a cloud controller has initialised them. */
+export const awaitsCloudController = (spec: ClusterSpec): boolean => {
+  const cloud = cloudOf(spec);
+  return cloud !== undefined && cloud.cloudController !== false;
+};
+
+/** The fingerprint of all that a machine is made with. Only a new machine takes up a change of it. */
+export function shapeOf({ provider }: ClusterSpec, { machine, pool, os }: Group): string {
+  const { users, ntpServers, trustedCa } = os;
+  return fingerprint(provider.local ? machine : [machine, pool ?? false, { users, ntpServers, trustedCa }]);
+}

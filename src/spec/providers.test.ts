@@ -20,11 +20,11 @@ function refusals(spec: string): readonly Finding[] {
 const unavailable = (spec: string): string[] =>
   unavailableFindings(load(spec).cluster).map(({ severity, code }) => `${severity} ${code}`);
 
-test.each(PROVIDERS.slice(2))('%s is valid with no field, is stored as it is, and cannot be planned', (name) => {
+test.each(PROVIDERS.slice(2))('%s is valid with no field, and is stored as it is', (name) => {
   const { cluster, locate } = load(`provider: {${name}: }`);
   expect(providerName(cluster.spec)).toBe(name);
   expect(parseCluster(JSON.parse(JSON.stringify(cluster)))).toStrictEqual(cluster);
-  expect(unavailableFindings(cluster, locate)).toMatchObject([{ code: 'PROVIDER_UNAVAILABLE', location: { line: 2 } }]);
+  expect(unavailableFindings(cluster, locate)).toEqual([]);
 });
 
 test('a group that uses no newer field has the keys that the stamps on machines were made from', () => {

@@ -1,6 +1,8 @@
-import type { AvailableProvider } from './groups.ts';
+import { readFileSync } from 'node:fs';
 import { defaultCluster } from './load.ts';
 import { API_VERSION } from './schema.ts';
+
+export type StarterProvider = 'local' | 'ssh' | 'vsphere' | 'cloud-director' | 'metal' | 'openstack' | 'azure';
 
 const LOCAL = `  # Machines are containers on this computer, run by Podman or Docker.
   provider:
@@ -47,10 +49,14 @@ const SSH = `  # Machines are existing Linux hosts. Replace every 192.0.2.x addr
 `;
 
 /** A commented spec to start from. Throws if the name is not a valid cluster name. */
-export function starterSpec(name: string, provider: AvailableProvider): string {
+export function starterSpec(name: string, provider: StarterProvider): string {
   defaultCluster(name);
   // Other YAML tools would read these names as a number, a date, a boolean or null.
   const scalar = /^(\d.*|e-?\d+|y|n|yes|no|on|off|true|false|null)$/.test(name) ? `"${name}"` : name;
+  if (provider !== 'local' && provider !== 'ssh') {
+    const example = readFileSync(new URL(`../../examples/${provider}.yaml`, import.meta.url), 'utf8');
+    return example.replace(/^(metadata:\r?\n +name:) .*/m, `$1 ${scalar}`);
+  }
   return `# See what this file would do with "slipway plan -f FILE", then build it with "slipway apply -f FILE".
 # Everything but the name has a default.
 apiVersion: ${API_VERSION}

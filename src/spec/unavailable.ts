@@ -1,22 +1,13 @@
 import { clusterSubject, type Finding, type Location } from '../model/finding.ts';
 import type { Path } from '../util/yaml.ts';
-import { placedGroups, PROVIDER } from './checks/places.ts';
+import { placedGroups } from './checks/places.ts';
 import { describePath, type Fault } from './fault.ts';
 import { providerName } from './groups.ts';
 import type { Cluster, ClusterSpec } from './schema.ts';
 import { SUPPORTED_FAMILIES } from './schema/machines.ts';
-import { isAvailable } from './schema/providers/index.ts';
 
 function* unavailable(spec: ClusterSpec): Generator<Fault> {
   const name = providerName(spec);
-  if (!isAvailable(name)) {
-    yield {
-      code: 'PROVIDER_UNAVAILABLE',
-      path: [...PROVIDER, name],
-      says: 'is not available in this version of Slipway',
-      fix: 'Add --provider local to rehearse the cluster on this computer, or use provider "ssh" with machines that you have made.',
-    };
-  }
   for (const { size, group, path } of placedGroups(spec)) {
     const { family } = group.os;
     if (size > 0 && family && !SUPPORTED_FAMILIES.some((supported) => supported === family)) {

@@ -20,6 +20,9 @@ const machine = z.object({
   /** These two are saved once the machine has been seen. */
   identity: z.string().optional(),
   addresses: z.array(z.string()).optional(),
+  /** What its provider calls it, and further names and addresses that a cloud controller puts on its Node. */
+  providerId: z.string().optional(),
+  aliases: z.array(z.string()).optional(),
   /** It has been part of a proof that passed. */
   proven: z.boolean().optional(),
   /** The Kubernetes version that it was last brought to. */
@@ -63,7 +66,12 @@ const record = z.object({
   proxyMode: z.enum(['iptables', 'nftables', 'none']).optional(),
   providerMemory: z.record(z.string(), z.string()),
   infrastructure: z
-    .object({ endpoint: address, published: address.optional(), routesPodTraffic: z.boolean() })
+    .object({
+      endpoint: address,
+      published: address.optional(),
+      routesPodTraffic: z.boolean(),
+      floating: z.boolean().optional(),
+    })
     .optional(),
   pki: z.object({
     ca: keyPair,

@@ -1,9 +1,8 @@
 import { writeFile } from 'node:fs/promises';
 import { stringify } from 'yaml';
 import { codeOf, messageOf } from '../../model/error.ts';
-import type { AvailableProvider } from '../../spec/groups.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
-import { starterSpec } from '../../spec/starter.ts';
+import { type StarterProvider, starterSpec } from '../../spec/starter.ts';
 import { fileError } from '../../util/text.ts';
 import type { ImportFlags } from '../import-options.ts';
 import type { Session } from '../session.ts';
@@ -13,7 +12,7 @@ import { readSpec } from './spec-file.ts';
 export async function init(
   session: Session,
   name: string,
-  { provider, file }: { provider: AvailableProvider; file: string },
+  { provider, file }: { provider: StarterProvider; file: string },
 ): Promise<void> {
   const content = starterSpec(name, provider);
   if (file === '-') return session.result({ name, provider, content }, () => content);

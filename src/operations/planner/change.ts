@@ -49,7 +49,8 @@ export function planChange(planning: Planning, orders: Orders): Step[] {
   ];
 
   // What a stopped machine or a silent API holds is not known, and is never guessed.
-  if (stopped.length > 0 || !seen.api) {
+  const cutOff = seen.inventory.machines.some(({ state, problem }) => state === 'unreachable' && !problem);
+  if (stopped.length > 0 || cutOff || !seen.api) {
     const broken =
       stopped.length > 0 ? [] : settled.filter((machine) => machine.role !== 'worker' && isBroken(machine));
     return inStages([

@@ -17,6 +17,8 @@ export interface Planning {
   stateOf(machine: MachineRecord): 'running' | 'stopped' | 'unreachable' | undefined;
 }
 
+const patienceOf = ({ physical }: Work): number => (physical ? 120 : 30) * MINUTE;
+
 export const releaseStep = ({ record, work }: Planning): Step => ({
   id: 'release',
   title: `getting Kubernetes ${record.version}`,
@@ -28,11 +30,21 @@ export const releaseStep = ({ record, work }: Planning): Step => ({
 export function infrastructureSteps({ record, seen, work }: Planning): Step[] {
   if (seen.inventory.infrastructure && record.infrastructure) return [];
   const subject = clusterSubject(record.cluster.metadata.name);
-  const what = record.infrastructure
+  const mending = record.cluster.spec.provider.local
     ? change('start', subject, 'its load balancer is not running')
+    : change('update', subject, 'its network, load balancer or other machines are not as the spec says');
+  const what = record.infrastructure
+    ? mending
     : change('create', subject, `Kubernetes ${record.version} from the ${record.releaseSource} release`);
   return [
-    { id: 'infrastructure', title: 'setting up the network', subject, change: what, run: work.ensureInfrastructure },
+    {
+      id: 'infrastructure',
+      title: 'setting up the network',
+      subject,
+      change: what,
+      timeoutMs: patienceOf(work),
+      run: work.ensureInfrastructure,
+    },
   ];
 }
 
@@ -42,10 +54,20 @@ export function machineSteps({ work, stateOf }: Planning, machine: MachineRecord
   if (state === 'running' && machine.identity !== undefined) return [];
   const about = machineSubject(machine.name);
   const what = state
-    ? change('start', about, 'it is stopped')
-    : change('create', about, `a ${machine.role} machine in the group ${machine.group}`);
+    ? change('start', about, `it is ${state}`)
+    : change(
+        'create',
+        about,
+        [`a ${machine.role} machine in the group ${machine.group}`, work.describeCreation?.(machine)]
+          .filter(Boolean)
+          .join('; '),
+        work.physical && machine.host === undefined ? 'data-loss' : 'none',
+      );
   const title = state ? 'starting the machine' : 'creating the machine';
-  const rest = { ...(state !== 'running' && { change: what }), ...(!state && { timeoutMs: 30 * MINUTE }) };
+  const rest = {
+    ...(state !== 'running' && { change: what }),
+    ...((!state || work.physical) && { timeoutMs: patienceOf(work) }),
+  };
   return [machineStep('machine', title, machine, work.ensureMachine, rest)];
 }
 

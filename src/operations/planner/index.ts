@@ -11,7 +11,8 @@ export type { Orders } from './change.ts';
 
 /** The steps that close the gap between a record and what was observed. With no gap there are none. */
 export function planSteps(record: ClusterRecord, seen: Observation, work: Work, orders: Orders): Step[] {
-  const states = new Map(seen.inventory.machines.map(({ name, state }) => [name, state]));
+  const made = seen.inventory.machines.filter(({ unfinished }) => !unfinished);
+  const states = new Map(made.map(({ name, state }) => [name, state]));
   const planning: Planning = { record, seen, work, stateOf: ({ name }) => states.get(name) };
   return isEstablished(record) ? planChange(planning, orders) : planCreate(planning);
 }

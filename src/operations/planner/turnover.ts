@@ -69,7 +69,8 @@ export function retireStep(planning: Planning, machine: MachineRecord): Step {
   const { record, work } = planning;
   const condition = conditionOf(planning, machine);
   const ofHost = condition === 'dead' ? `${machine.host} is left as it is` : `${machine.host} is reset`;
-  const fate = machine.host === undefined ? planning.stateOf(machine) && 'its disk goes with it' : ofHost;
+  const ofMade = planning.stateOf(machine) && (work.describeRemoval?.(machine) ?? 'its disk goes with it');
+  const fate = machine.host === undefined ? ofMade : ofHost;
   const reason = [machine.leaving?.reason, fate].filter(Boolean).join('; ');
   const drains = condition === 'live' && machine.role !== 'etcd';
   return machineStep('retire', 'removing the machine', machine, (it, task) => work.retire(it, task, condition), {

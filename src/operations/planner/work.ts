@@ -33,8 +33,14 @@ export interface Upkeep {
 /** `idle` answers, and runs nothing of the cluster's. `dead` is not asked. */
 export type Condition = 'live' | 'idle' | 'dead';
 
-/** What the steps do. The planner decides which are needed and in what order, and calls none of it. */
+/** What the steps do. The planner decides which are needed and in what order, and carries out none of it. */
 export interface Work {
+  /** The machines are servers, which take long to install and to start. */
+  readonly physical?: boolean | undefined;
+  /** What the provider has to add to the plan's line on a machine. These two change nothing. */
+  describeCreation?(machine: MachineRecord): string | undefined;
+  describeRemoval?(machine: MachineRecord): string | undefined;
+
   fetchRelease(task: Task): Promise<void>;
   ensureInfrastructure(task: Task): Promise<void>;
   ensureMachine: OnMachine;

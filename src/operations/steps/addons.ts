@@ -27,19 +27,23 @@ export interface AddonWork {
   cluster(): Promise<AddonCluster>;
 }
 
-/** The steps that follow the planner's. `api` is left out while the cluster cannot be asked. */
+/**
+ * The steps that follow the planner's. `api` is left out while the cluster cannot be asked. `configuring` has the
+ * steps that give add-ons their credentials.
+ */
 export async function planAddons(
   work: AddonWork,
   planned: readonly Step[],
   api: KubeClient | undefined,
   signal: AbortSignal,
+  configuring: readonly Step[] = [],
 ): Promise<{ steps: Step[]; findings: Finding[] }> {
   const addons = work.addons();
   const order = orderOf(addons.wanted, work.plugin);
   const ids = (pattern: RegExp): string[] => planned.map(({ id }) => id).filter((id) => pattern.test(id));
   const serving = ids(/^(look-again|initialize|start\/.*|core\/kube-proxy)$/);
   const [registered, networked] = [ids(/^register\//), ids(/^core\//)];
-  const [steps, findings]: [Step[], Finding[]] = [[], []];
+  const [steps, findings]: [Step[], Finding[]] = [configuring.map((step) => ({ ...step, needs: serving })), []];
 
   const releases = addons.installed.filter((inventory) => hasStaleRelease(addons, inventory));
   const wanted = wantedObjects(addons);
@@ -66,6 +70,7 @@ export async function planAddons(
       subject,
       needs: [
         ...serving,
+        ...configuring.filter((step) => step.subject.name === name).map(({ id }) => id),
         ...(order.cloudControllers.has(name) ? [] : registered),
         ...(order.foundations.has(name) ? [] : networked),
         ...[...(order.after.get(name) ?? [])].map((other) => `addon/${other}`),

@@ -122,6 +122,8 @@ const SELF_EXPLANATORY =
 function withCause(error: SlipwayError, seen: Look): SlipwayError {
   const { code, subject, message, evidence = [] } = error.finding;
   if (SELF_EXPLANATORY.test(code) || seen.causes.some((cause) => cause.code === code)) return error;
+  // A new machine's failure has been judged by what its provider sees, of which the diagnosis knows less.
+  if (evidence.some(({ source }) => source === 'provider')) return error;
   const { cause } = causeBehind(
     seen,
     subject,

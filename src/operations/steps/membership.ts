@@ -11,10 +11,12 @@ import { reloadKeepalived } from '../../kubeadm/stop.ts';
 import { floatingAddress } from '../../node/system/needs.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import { peerUrlOf } from '../clients.ts';
+import { awaitingController, uninitializedNodes } from '../cloud.ts';
 import { confirmGeneration } from '../generation.ts';
 import type { Condition } from '../planner/work.ts';
 import { controlPlanesOf, isEtcdMember, isSettled, requestFor } from '../roster.ts';
 import type { Session } from '../session.ts';
+import { specInForce } from '../spec-in-force.ts';
 import { crossesEtcdMinor } from '../versions.ts';
 import { awaitComponents, checkComponents, peersOf } from './control-plane.ts';
 import { commitHop } from './hops.ts';
@@ -34,7 +36,7 @@ async function updateBalancer(session: Session, task: Task, newcomer?: MachineRe
 
 /** A keepalived that its peers do not know would hear nothing from them, and take the address as well. */
 async function updatePeers(session: Session, task: Task, newcomer?: MachineRecord): Promise<void> {
-  if (!floatingAddress(session.record.cluster.spec)) return;
+  if (!floatingAddress(specInForce(session.record))) return;
   for (const machine of planesWith(session, newcomer).filter((each) => !session.outage(each))) {
     const files = floatingAddressFiles(await session.settings(machine, task), peersOf(session));
     const config = files.find(({ path }) => path === KEEPALIVED_CONFIG);
@@ -124,6 +126,11 @@ export async function settle(session: Session, machine: MachineRecord, task: Tas
   const { version } = session.record;
   const since = await baselineOf(session, machine, task);
   await awaitReturn(session, machine, { since, version, heard: true }, task);
+  // The machine that it replaces is drained next, and those pods need somewhere to go.
+  await waitUntil(task, async () => {
+    const waiting = await uninitializedNodes(session, task.signal, machine.name);
+    return waiting.length > 0 ? awaitingController(waiting) : undefined;
+  });
   if (machine.role !== 'etcd') await liftCordon(session, machine, task);
   await session.update(() => {
     delete machine.joining;

@@ -8,7 +8,14 @@ import { holderOf } from '../../kubeadm/floating-address.ts';
 import { joinWorker } from '../../kubeadm/join.ts';
 import { registerNode } from '../../kubeadm/registration.ts';
 import { publishMachine } from '../../kubeadm/serving-renewal.ts';
-import { approve, isPending, listServingRequests, objectionTo, requesterOf } from '../../kubeadm/serving-requests.ts';
+import {
+  approve,
+  isPending,
+  type KnownMachine,
+  listServingRequests,
+  objectionTo,
+  requesterOf,
+} from '../../kubeadm/serving-requests.ts';
 import { SlipwayError } from '../../model/error.ts';
 import { machineSubject } from '../../model/finding.ts';
 import { imagesFor } from '../../node/install.ts';
@@ -19,14 +26,17 @@ import type { MachineRecord } from '../../state/record.ts';
 import { addonImages } from '../release-images.ts';
 import { groupOf } from '../roster.ts';
 import type { Session } from '../session.ts';
+import { specInForce } from '../spec-in-force.ts';
 import { kubeletStamp, preparedStamp } from '../stamps.ts';
 import { awaitEndpoint, checkComponents } from './control-plane.ts';
 
 const LOOK_EVERY_MS = 5000;
 
+const knownAs = ({ name, addresses = [], aliases = [] }: MachineRecord): KnownMachine => ({ name, addresses, aliases });
+
 /** What a machine needs of a release, and of the add-ons' imported images. */
 export async function imagesOn(session: Session, { role }: MachineRecord, release: Release): Promise<Image[]> {
-  const holder = role === 'control-plane' ? holderOf(session.record.cluster.spec, release) : undefined;
+  const holder = role === 'control-plane' ? holderOf(specInForce(session.record), release) : undefined;
   const imported = role === 'etcd' ? [] : await addonImages(session, release.architecture);
   return [...imagesFor(role, release), ...imported, ...(holder ? [holder.image] : [])];
 }
@@ -78,7 +88,7 @@ export async function join(session: Session, machine: MachineRecord, task: Task)
 export async function approveServing(session: Session, machine: MachineRecord, signal: AbortSignal): Promise<boolean> {
   const api = await session.clients.endpoint();
   const requests = (await listServingRequests(api, signal)).filter((request) => requesterOf(request) === machine.name);
-  const known = { name: machine.name, addresses: machine.addresses ?? [] };
+  const known = knownAs(machine);
   const judged = requests.map((request) => ({ request, objection: objectionTo(request, known) }));
   for (const { request, objection } of judged)
     if (!objection && isPending(request)) await approve(api, request, signal);
@@ -125,7 +135,7 @@ export async function register(session: Session, machine: MachineRecord, task: T
     );
   });
 
-  await publishMachine(api, { name: machine.name, addresses: machine.addresses ?? [] }, signal);
+  await publishMachine(api, knownAs(machine), signal);
 
   // Requests are collected after an hour, so on a resumed run the certificate on the machine is what tells.
   const text = '[ ! -e /var/lib/kubelet/pki/kubelet-server-current.pem ] || echo issued';

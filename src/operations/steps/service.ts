@@ -16,6 +16,7 @@ import { within } from '../../util/deadline.ts';
 import { formatDuration } from '../../util/duration.ts';
 import { controlPlanesOf, groupOf, isEtcdMember } from '../roster.ts';
 import type { Session } from '../session.ts';
+import { specInForce } from '../spec-in-force.ts';
 import { checkComponents, componentsOf, whyNotServing } from './control-plane.ts';
 import { moveLeadership } from './quorum.ts';
 
@@ -62,7 +63,7 @@ export async function whileOut(
 /** All the static pods that a machine may run. */
 export const everyComponentOf = (session: Session, machine: MachineRecord): string[] => [
   ...componentsOf(session, machine),
-  ...(machine.role === 'control-plane' && floatingAddress(session.record.cluster.spec) ? HOLDERS : []),
+  ...(machine.role === 'control-plane' && floatingAddress(specInForce(session.record)) ? HOLDERS : []),
 ];
 
 /** Gives up the leases of controllers that have been stopped. Without the API, they run out by themselves. */

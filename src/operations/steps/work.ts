@@ -16,6 +16,12 @@ import { upkeep, wake } from './upkeep.ts';
 export function workOn(session: Session, planAgain: Work['planAgain']): Work {
   const { record, provider } = session;
   return {
+    physical: provider.physical,
+    describeCreation: (machine) => provider.describeCreation?.(requestFor(record, machine)),
+    describeRemoval(recorded) {
+      const machine = session.machine(recorded);
+      return machine && provider.describeRemoval?.(machine, { wipe: false });
+    },
     async fetchRelease(task) {
       const makes = !isEstablished(record) || record.machines.some(({ joining, identity }) => joining && !identity);
       if (makes) await provider.prepareImage?.(task);

@@ -12,13 +12,6 @@ import { vsphere, vsphereMachine } from './vsphere.ts';
 export const PROVIDERS = ['local', 'ssh', 'vsphere', 'metal', 'openstack', 'azure', 'cloudDirector'] as const;
 export type ProviderName = (typeof PROVIDERS)[number];
 
-/** Those that can make or reach machines. The others can be written and validated. */
-export const AVAILABLE_PROVIDERS = ['local', 'ssh'] as const satisfies readonly ProviderName[];
-export type AvailableProvider = (typeof AVAILABLE_PROVIDERS)[number];
-
-export const isAvailable = (name: ProviderName): name is AvailableProvider =>
-  AVAILABLE_PROVIDERS.some((available) => available === name);
-
 /** The fields of a group's `machine` that each provider takes. */
 export const MACHINE_FIELDS: Readonly<Record<ProviderName, readonly MachineField[]>> = {
   local: ['mounts', 'ports'],
