@@ -5,6 +5,8 @@ import { type ProviderName, providerName } from '../spec/groups.ts';
 import type { Provider, ProviderContext } from './provider.ts';
 
 const DRIVERS: Partial<Record<ProviderName, () => Promise<{ openDriver(context: ProviderContext): Driver }>>> = {
+  vsphere: () => import('./vsphere/index.ts'),
+  cloudDirector: () => import('./cloud-director/index.ts'),
   metal: () => import('./metal/index.ts'),
   openstack: () => import('./openstack/index.ts'),
 };
