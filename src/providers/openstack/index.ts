@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Task } from '../../engine/step.ts';
 import { fixedAddresses } from '../../guest/addresses.ts';
 import type { Backend, Boot, Driver, Estate, Extra, Instance, Network, Signs } from '../../guest/driver.ts';
@@ -131,8 +132,8 @@ class OpenStack implements Driver {
   }
 
   async addons(): Promise<CloudAddon[]> {
-    const { spec } = this.#base.context.cluster;
-    return addonsOf(spec, spec.kubernetes.version ?? '', async (signal) => {
+    const { cluster, version } = this.#base.context;
+    return addonsOf(cluster.spec, version, async (signal) => {
       const cloud = this.#looking(signal);
       const site = await siteOf(cloud);
       return cloudConfigOf(cloud, site && (await this.#plugs(cloud)));
@@ -144,11 +145,13 @@ class OpenStack implements Driver {
   }
 
   #cloud(task: Task): Cloud {
+    // Many calls are under way at once, and each listens.
+    setMaxListeners(0, task.signal);
     return { ...this.#base, signal: task.signal, progress: (detail) => task.progress(detail) };
   }
 
   #looking(signal: AbortSignal): Cloud {
-    return { ...this.#base, signal, progress: () => undefined, looking: true };
+    return { ...this.#cloud({ signal, progress: () => undefined }), looking: true };
   }
 
   async #converge(cloud: Cloud): Promise<Network> {

@@ -1,6 +1,6 @@
 import { contains } from '../../../src/util/cidr.ts';
 import type { Backing, GuestImage, PowerOn, Target } from '../backed/index.ts';
-import { admits } from './neutron.ts';
+import { admits } from './filter.ts';
 import { byId, type Hypervisor, type Row, type State } from './state.ts';
 
 /** Stands for the computer that Slipway runs on. */

@@ -1,43 +1,8 @@
 import * as z from 'zod';
-import { contains, isAddress, isCidr, nthAddress, overlaps, prefixOf } from '../../../src/util/cidr.ts';
+import { contains, nthAddress, overlaps, prefixOf } from '../../../src/util/cidr.ts';
+import { BODIES, CHANGES, common, FILTERS } from './neutron-bodies.ts';
 import { byId, drop, filtered, PROJECT, refuse, type Route, type Row, type State, type Table, valid } from './state.ts';
 
-const text = z.string().max(255).optional();
-const common = { name: text, description: text };
-const address = z.string().refine(isAddress);
-const range = z.string().refine(isCidr);
-const portNumber = z.int().min(1).max(65_535).optional();
-const pairs = z.array(z.strictObject({ ip_address: z.union([address, range]) })).max(10);
-const groups = z.array(z.uuid());
-
-// prettier-ignore
-const BODIES: Record<string, z.ZodType<Row>> = {
-  network: z.strictObject(common),
-  subnet: z.strictObject({ ...common, network_id: z.uuid(), cidr: range, ip_version: z.literal([4, 6]), dns_nameservers: z.array(address).max(5).optional() }),
-  router: z.strictObject({ ...common, external_gateway_info: z.strictObject({ network_id: z.uuid() }).optional() }),
-  port: z.strictObject({
-    ...common, network_id: z.uuid(), security_groups: groups.optional(), allowed_address_pairs: pairs.optional(),
-    fixed_ips: z.array(z.strictObject({ subnet_id: z.uuid().optional(), ip_address: address.optional() })).optional(),
-  }),
-  security_group: z.strictObject(common),
-  security_group_rule: z.strictObject({
-    description: text, security_group_id: z.uuid(), direction: z.enum(['ingress', 'egress']), ethertype: z.enum(['IPv4', 'IPv6']).default('IPv4'),
-    protocol: z.enum(['tcp', 'udp', 'icmp']).optional(), port_range_min: portNumber, port_range_max: portNumber,
-    remote_ip_prefix: range.optional(), remote_group_id: z.uuid().optional(),
-  }),
-  floatingip: z.strictObject({ description: text, floating_network_id: z.uuid(), port_id: z.uuid().optional(), fixed_ip_address: address.optional(), floating_ip_address: address.optional() }),
-};
-const CHANGES: Record<string, z.ZodType<Row>> = {
-  port: z.strictObject({ security_groups: groups.optional(), allowed_address_pairs: pairs.optional() }),
-  floatingip: z.strictObject({ port_id: z.uuid().nullable(), fixed_ip_address: address.optional() }),
-};
-const FILTERS: Record<string, string[]> = {
-  network: ['router:external'],
-  subnet: ['network_id'],
-  port: ['network_id', 'device_id', 'device_owner', 'fixed_ips'],
-  security_group_rule: ['security_group_id'],
-  floatingip: ['port_id', 'floating_ip_address'],
-};
 const ROUTER_PORT = 'network:router_interface';
 // prettier-ignore
 const NO_RULE = { protocol: null, port_range_min: null, port_range_max: null, remote_ip_prefix: null, remote_group_id: null };
@@ -225,25 +190,6 @@ function remove(state: State, kind: string, row: Row): void {
     removePort(state, row.id);
   }
   drop(state.rows[`${kind}s` as Table], (other) => other === row);
-}
-
-/** Would the security groups of a port let this TCP connection in? */
-export function admits({ rows }: State, port: Row, source: string, number: number): boolean {
-  const isIn = (group: string) =>
-    rows.ports.some((other) => other.security_groups.includes(group) && other.fixed_ips[0].ip_address === source);
-  return (
-    !port.port_security_enabled ||
-    rows.security_group_rules.some(
-      (rule) =>
-        rule.direction === 'ingress' &&
-        rule.ethertype === 'IPv4' &&
-        port.security_groups.includes(rule.security_group_id) &&
-        (rule.protocol ?? 'tcp') === 'tcp' &&
-        (rule.port_range_min ?? 1) <= number &&
-        number <= (rule.port_range_max ?? 65_535) &&
-        (rule.remote_group_id ? isIn(rule.remote_group_id) : contains(rule.remote_ip_prefix ?? '0.0.0.0/0', source)),
-    )
-  );
 }
 
 export function neutron(state: State): Route[] {
