@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs what a fresh clone lacks, and builds. `install.sh run` is enough to make clusters; `install.sh test` adds the
 # test bed's programs, while `vm`, `bmc` and `sushy` add only the programs that some suites need.
+# `install.sh vsphere` adds what the vCenter simulator is built from.
 # As root it uses apt; otherwise it prints the line to run.
 set -eu
 cd "$(dirname "$0")/.."
@@ -18,6 +19,10 @@ if [ "$(uname)" = Linux ]; then
     need qemu-system-x86_64 qemu-system-x86
     need /usr/share/OVMF/OVMF_CODE_4M.fd ovmf
     need debugfs e2fsprogs
+  fi
+  if [ "$1" = vsphere ]; then
+    need /usr/bin/go golang-go
+    need /usr/share/gocode/src/github.com/vmware/govmomi golang-github-vmware-govmomi-dev
   fi
   if [ "$1" = bmc ]; then
     need ipmi_sim openipmi

@@ -13,6 +13,7 @@ const mirrors = async () => (await import('./mirrors.ts')).prepareMirrors(CACHE)
 const docker = async () => (await import('./docker.ts')).prepareDocker();
 const hosts = async () => (await import('./hosts.ts')).prepareHostImage();
 const backed = async () => (await import('./backed/image.ts')).prepareGuestImage();
+const vcenter = async () => (await import('./vsphere/build.ts')).prepareSimulator();
 const s3 = async () => (await import('./s3.ts')).prepareS3();
 const age = async () => (await import('./age.ts')).cachedAge();
 const vm = async () => {
@@ -60,6 +61,7 @@ export const needsOf = (name: string): (() => unknown)[] => [
   ...(name.startsWith('ssh/') ? [hosts] : []),
   ...(name.startsWith('recover/') ? [s3] : []),
   ...(/^(bed|vsphere|cloud-director|metal(?!\/(core|installer|uefi))|openstack|azure)\//.test(name) ? [backed] : []),
+  ...(name.startsWith('vsphere/') ? [vcenter] : []),
   ...(EXTRA[name] ?? []),
   ...(name.startsWith('metal/') ? [installer] : []),
 ];
