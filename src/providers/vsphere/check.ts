@@ -4,7 +4,7 @@ import { madeRequests } from '../../guest/requests.ts';
 import { SlipwayError } from '../../model/error.ts';
 import { clusterSubject, type Finding } from '../../model/finding.ts';
 import { floatingAddress } from '../../node/system/needs.ts';
-import type { MachineRequest } from '../provider.ts';
+import type { MachineRequest, ProviderContext } from '../provider.ts';
 import type { VCenter } from './api/vcenter.ts';
 import type { Catalog } from './catalog.ts';
 import { nameTaken } from './clone.ts';
@@ -201,6 +201,13 @@ async function inventoryFindings(checking: Checking): Promise<Finding[]> {
   return [...resolver.findings, ...spaceFindings(demands), ...(await Promise.all(checks.map(attempt))).flat()];
 }
 
+function missingEndpoint({ cluster, requests }: ProviderContext): Finding[] {
+  const planes = requests().filter(({ role, leaving }) => role === 'control-plane' && !leaving).length;
+  if (cluster.spec.endpoint || planes < 2) return [];
+  const fix = "Set spec.endpoint.host to an unused address on their network, or to your load balancer's name.";
+  return [finding('ENDPOINT_MISSING', `${planes} control planes need one address in front of them.`, fix)];
+}
+
 /** All that would stop the machines from being made. Changes nothing. */
 export async function check(checking: Checking): Promise<Finding[]> {
   const { context } = checking.vcenter;
@@ -210,6 +217,7 @@ export async function check(checking: Checking): Promise<Finding[]> {
       request.identity || request.leaving ? [] : hardwareFindings(request),
     ),
     ...addressFindings(context),
+    ...missingEndpoint(context),
   ];
   return [...new Map(findings.map((each) => [each.message, each])).values()];
 }
