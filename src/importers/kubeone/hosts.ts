@@ -105,6 +105,14 @@ export function loginOf(project: Project, { get }: Pick<Host, 'get'>): Login {
   return { user, port, keyFile: keyOf(get('sshPrivateKeyFile')), jump: jump.address.filled ? [jump] : undefined };
 }
 
+/** Where every host is behind a bastion, so are the workers that Slipway makes beside them. */
+export function sharedJumpOf(project: Project, hosts: readonly Host[]): Login | undefined {
+  const [first] = hosts;
+  return first && hosts.every((host) => host.get('bastion').filled)
+    ? { jump: loginOf(project, first).jump }
+    : undefined;
+}
+
 function entryOf(project: Project, host: Host): Draft {
   const [outer, inner] = [addressOf(host).settle(), addressOf(host, 'private').settle()];
   if (!outer.filled) host.origin.refuse('has no public or private address', 'Give it a publicAddress.');

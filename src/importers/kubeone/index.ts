@@ -5,7 +5,7 @@ import type { Importer } from '../importer.ts';
 import { addonsOf, isActive, readDirectory } from './addons.ts';
 import { componentsOf } from './components.ts';
 import { caBundleOf, featuresOf } from './features.ts';
-import { addressOf, controlPlaneOf, type Host, hostsOf, staticGroupsOf } from './hosts.ts';
+import { addressOf, controlPlaneOf, type Host, hostsOf, sharedJumpOf, staticGroupsOf } from './hosts.ts';
 import { MACHINES } from './machines.ts';
 import { networkOf } from './network.ts';
 import { controlPlaneOutput, firstOf, type Project } from './project.ts';
@@ -168,7 +168,7 @@ export const importKubeone: Importer = (input) => {
   const storageClass = directory.entries.get('default-storage-class');
   const provider = providerOf(project, {
     specs: [...(made ? [made] : []), ...sets].map(({ cloud }) => cloud),
-    login: made?.login,
+    login: made?.login ?? (sets.length > 0 ? sharedJumpOf(project, [...controlPlanes, ...workers]) : undefined),
     ca,
     storageClass:
       directory.folders.has('default-storage-class') || storageClass?.get('delete').boolean()
