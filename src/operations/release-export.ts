@@ -5,6 +5,7 @@ import { checkDestination, listingOf, writeArchive } from '../release/archive/ex
 import { pullImages } from '../release/archive/pull.ts';
 import { describeRelease, checkRelease, ensureRelease, hostArchitecture, preferCached } from '../release/index.ts';
 import { PACKAGES_REPOSITORY } from '../release/catalog.ts';
+import { ensureInstaller } from '../release/installer/index.ts';
 import { requireReference } from '../release/oci/reference.ts';
 import type { Architecture, ReleaseSource } from '../release/release.ts';
 import { attachFiles } from '../spec/attachments.ts';
@@ -76,9 +77,21 @@ export async function releaseExport(context: Context, wanted: ExportRequest): Pr
     for (const request of requests) await ensureRelease(context, request, task);
     const age = needsAge(cluster.spec);
     for (const request of age ? requests : []) await ensureAge(context, request, task);
+    const installer = providerName(cluster.spec) === 'metal';
+    if (installer) await ensureInstaller(context, requests[0] ?? {}, task);
     const images = references.map(({ canonical }) => canonical).sort();
     const { nodeBase = false, kubeVip } = requests[0] ?? {};
-    const selection = { source, version, architectures, nodeBase, kubeVip, age, images, downloads: addons.downloads };
+    const selection = {
+      source,
+      version,
+      architectures,
+      nodeBase,
+      kubeVip,
+      age,
+      installer,
+      images,
+      downloads: addons.downloads,
+    };
     const size = await writeArchive(file, await listingOf(context, selection), task);
     return { file, size, source, version, architectures, images, warnings: addons.warnings };
   });

@@ -7,6 +7,7 @@ import { codeOf, messageOf, SlipwayError } from '../../model/error.ts';
 import { artifactsIn, Cache, type Entry, measure, readBytes } from '../cache.ts';
 import { entriesOf } from '../entries.ts';
 import { imageEntry } from '../images.ts';
+import { installerEntry } from '../installer/recipe.ts';
 import type { Architecture } from '../release.ts';
 import type { ReleaseContext, ReleaseRequest } from '../request.ts';
 import { archiveBytes, archiveError, type Listing } from './format.ts';
@@ -15,6 +16,8 @@ export interface Selection extends Pick<ReleaseRequest, 'source' | 'version' | '
   readonly architectures: readonly Architecture[];
   /** The program for scheduled backups goes along. */
   readonly age?: boolean;
+  /** So does the bare-metal installer. */
+  readonly installer?: boolean;
   /** Canonical references of cached images. */
   readonly images: readonly string[];
   /** Paths of files in the add-ons' download cache. */
@@ -50,6 +53,7 @@ export async function listingOf(context: ReleaseContext, selection: Selection): 
       ...(selection.nodeBase ? [nodeBase] : []),
       ...(selection.kubeVip && source === 'upstream' ? [kubeVip] : []),
       ...(selection.age ? [age] : []),
+      ...(selection.installer ? [installerEntry()] : []),
       ...selection.images.map((reference) => imageEntry(reference, architecture)),
     ];
   });

@@ -6,6 +6,7 @@ import { writeAtomically } from '../../util/files.ts';
 import { quoted } from '../../util/text.ts';
 import { Cache, type Entry } from '../cache.ts';
 import { entriesOf } from '../entries.ts';
+import { installerEntry } from '../installer/recipe.ts';
 import type { Artifact } from '../release.ts';
 import type { ReleaseContext } from '../request.ts';
 import { inWorkspace, unwritable } from '../workspace.ts';
@@ -19,9 +20,8 @@ export function checkUsable(file: string, { source, version, architectures, entr
   const mismatch = (complaint: string): Error => archiveError(file, 'ARCHIVE_INCOMPATIBLE', complaint, fix);
   if (!versionsOf(version)) throw mismatch(`holds Kubernetes ${version}, which this Slipway does not support`);
   const own = architectures.map((architecture) => entriesOf({ source, version, architecture }));
-  const recipes = new Map(
-    own.flatMap((parts) => Object.values(parts).map((it: Entry<unknown>) => [it.name, it.recipe])),
-  );
+  const usable: Entry<unknown>[] = [...own.flatMap((parts) => Object.values(parts)), installerEntry()];
+  const recipes = new Map(usable.map(({ name, recipe }) => [name, recipe]));
   for (const { name, recipe } of entries) {
     if (recipes.has(name) && recipes.get(name) !== recipe)
       throw mismatch(`holds a ${name} of other parts than this Slipway uses`);
