@@ -85,7 +85,8 @@ export async function obstaclesOf(context: Context, request: Request): Promise<F
   const { cluster, blockers = [], locate } = spec;
   const version = await versionObstacle(context, spec, request);
   const unavailable = unavailableFindings(cluster, locate).map((finding) => ({ ...finding, ...LIFTS[finding.code] }));
-  const own = [...unavailable.filter(isError), ...blockers];
+  // The provider counts the machines too, and reports that together with its other findings.
+  const own = [...unavailable.filter(isError), ...blockers.filter(({ code }) => code !== 'HARDWARE_SHORT')];
   // In a native spec a wrong version is bad input, which is for `desiredRecord` to say.
   if (own.length === 0 && !(version && spec.format)) return [];
   const others = (await alsoWrong(context, spec, request, version?.flags?.[1])).map((finding) =>

@@ -1,7 +1,7 @@
 import { endpointFindings } from '../../guest/addresses.ts';
 import { claimFindings } from '../../guest/images.ts';
 import { madeRequests } from '../../guest/requests.ts';
-import { type Finding, machineSubject, type Severity } from '../../model/finding.ts';
+import { clusterSubject, type Finding, machineSubject, type Severity } from '../../model/finding.ts';
 import type { MachineRequest } from '../provider.ts';
 import type { Allocation } from './allocate.ts';
 import { entryFindings } from './entry-checks.ts';
@@ -130,6 +130,17 @@ async function imageFindings(site: Site, signal: AbortSignal): Promise<Finding[]
   return [...unnamed, ...checked.flat(), ...claims];
 }
 
+function endpointMissing({ context: { cluster } }: Site): Finding[] {
+  const { endpoint, controlPlane } = cluster.spec;
+  const planes = controlPlane.hosts?.length ?? controlPlane.count ?? 1;
+  if (endpoint || planes < 2) return [];
+  const message = `${planes} control planes need one address in front of them.`;
+  const fix = "Set spec.endpoint.host to an unused address on their subnet, or to your load balancer's name.";
+  return [
+    { code: 'ENDPOINT_MISSING', severity: 'error', subject: clusterSubject(cluster.metadata.name), message, fix },
+  ];
+}
+
 /** Edits that an installed machine does not follow. */
 async function staleSettings(site: Site): Promise<Finding[]> {
   const settingsOf = (server: Server): string => JSON.stringify([server.name, server.disk, networkOf(server)]);
@@ -185,6 +196,7 @@ export async function checkSite(
       ),
     ),
     ...sightings.flatMap((each) => (each.bmcProblem ? [unlessNeeded(isNeeded(each), each.bmcProblem)] : [])),
+    ...endpointMissing(site),
     ...shortages(site, sightings, allocation),
     ...found.flat(),
   ];

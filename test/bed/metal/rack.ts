@@ -1,10 +1,13 @@
+import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { gzipSync } from 'node:zlib';
 import { stringify } from 'yaml';
+import { BRIDGE } from '../backed/addresses.ts';
 import { type Backing, NETWORK, TESTER } from '../backed/index.ts';
+import { assertSealed } from '../seal.ts';
 import { BMC_LOGIN } from './chassis.ts';
 import { ContainerServer } from './container-server.ts';
 import { startIpmi } from './ipmi.ts';
@@ -43,6 +46,10 @@ const HEADER = 'hostname,bmc_ip,bmc_username,bmc_password,mac,ip_address,netmask
 
 /** Servers rack1, rack2 ... Each BMC has a loopback address of its own, and its protocol's usual port. */
 export async function startRack(backing: Backing, slots: readonly Slot[]): Promise<Rack> {
+  assertSealed();
+  // A bridge has no carrier until something is plugged into it.
+  const plug = ['link add rack0 type veth peer name rack1', `link set rack0 master ${BRIDGE} up`, 'link set rack1 up'];
+  execFileSync('ip', ['-batch', '-'], { input: `${plug.join('\n')}\n` });
   const stops: (() => Promise<unknown>)[] = [];
   const place = async ({ bmc, type }: Slot, index: number): Promise<Racked> => {
     const n = index + 1;

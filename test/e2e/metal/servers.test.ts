@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
-import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
 import { isError } from '../../../src/model/finding.ts';
 import { type Backing, startBacking, TESTER } from '../../bed/backed/index.ts';
 import { subjects } from '../../bed/conformance.ts';
@@ -94,9 +94,8 @@ test('a server with no BMC is asked for, and is not installed again when it next
   metal = { machines: [bare.entry] };
   const alpha = clusters.add('alpha');
   const creating = alpha.create();
-  await expect
-    .poll(() => alpha.notices, { timeout: 60_000 })
-    .toEqual([expect.stringMatching(/^Start or restart rack3 now/)]);
+  await Promise.race([creating, vi.waitUntil(() => alpha.notices.length, 60_000)]);
+  expect(alpha.notices).toEqual([expect.stringMatching(/^Start or restart rack3 now/)]);
   bare.server.powerOn({ device: 'pxe' });
   const { machine } = await creating;
   alpha.record({ machines: [machine] });
