@@ -139,6 +139,14 @@ describe('bare metal', () => {
     expect(JSON.stringify(loaded)).not.toContain('bmc-password');
   });
 
+  test('refuses, by its name, an action that it cannot translate', async () => {
+    const action =
+      '          - { name: flash-firmware, image: registry.example.com/cexec:1 }\n          - name: reboot';
+    const { blockers, warnings } = await loadEdited('tinkerbell', '          - name: reboot', action, withCsv());
+    expect(blockers).toMatchObject([{ flags: ['--accept-losses'] }]);
+    expect(JSON.stringify([blockers, warnings])).toMatch(/cannot run the action .*flash-firmware.*cexec:1/);
+  });
+
   test('with no workers, the control plane takes pods', async () => {
     const { cluster } = await loadEdited('tinkerbell', /  workerNodeGroupConfigurations:\n.*\n.*\n/, '');
     expect(cluster.spec).toMatchObject({ controlPlane: { taints: [] }, workers: [] });

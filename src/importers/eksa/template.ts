@@ -1,3 +1,4 @@
+import { quoted } from '../../util/text.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
 import type { Reading } from './platform.ts';
@@ -21,6 +22,9 @@ function purposeOf(action: Field): 'image' | 'file' | 'restart' | undefined {
   return /(^|[-/:])(reboot|kexec|waitdaemon)\b/.test(action.get('image').peek() ?? '') ? 'restart' : undefined;
 }
 
+const nameOf = (action: Field): string =>
+  `${quoted(action.get('name').peek() ?? '')} (${quoted(action.get('image').peek() ?? '')})`;
+
 /** Slipway runs no workflow: it takes the image and the user's files from it. `disks` are those of the group's machines. */
 export function readTemplate({ objects }: Reading, ref: Field, disks: readonly string[]): Template {
   const config = ref.get('name').filled ? objects.get(ref, 'TinkerbellTemplateConfig') : undefined;
@@ -33,7 +37,8 @@ export function readTemplate({ objects }: Reading, ref: Field, disks: readonly s
     const environment = action.get('environment');
     if (purpose === 'image' && !image) image = imageOf(environment, disks);
     else if (purpose === 'file') files.set(environment.get('DEST_PATH').peek(), fileOf(action, environment));
-    else if (purpose !== 'restart') action.lose('shape', 'Slipway runs no Tinkerbell actions', IN_THE_IMAGE);
+    else if (purpose !== 'restart')
+      action.lose('shape', `Slipway cannot run the action ${nameOf(action)}`, IN_THE_IMAGE);
   }
   return { image, files: [...files.values()].filter((file) => file !== undefined) };
 }
