@@ -88,7 +88,7 @@ export class QemuServer implements Chassis {
     // Without the card's own ROM, which is iPXE already, OVMF boots by its plain PXE client as a server does.
     const card = `virtio-net-pci,netdev=net,mac=${mac}${isUefi ? ',romfile=' : ''}${device === 'pxe' ? ',bootindex=0' : ''}`;
     return [
-      `-accel tcg -M q35 -cpu qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt -m ${memoryMiB} -uuid ${this.uuid}`,
+      `-accel tcg -M q35,graphics=off -cpu qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt -m ${memoryMiB} -uuid ${this.uuid}`,
       '-nodefaults -display none -no-reboot -qmp stdio -device virtio-rng-pci',
       `-chardev file,id=console,append=on,path=${this.#path('console')} -serial chardev:console`,
       `-netdev tap,id=${vlan ? 'tap' : 'net'},ifname=${this.#tap},script=no,downscript=no`,

@@ -122,6 +122,6 @@ test.each(['server', 'proxy'] as const)(
     await expect
       .poll(() => machine.console, { timeout: 120_000 })
       .toMatch(/No configuration methods succeeded|Nothing to boot/);
-    expect(machine.console).not.toContain(OPERATOR);
+    expect(machine.console).not.toMatch(/192\.0\.2\.1\b/);
   },
 );
