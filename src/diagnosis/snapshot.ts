@@ -112,6 +112,8 @@ export interface MachineState {
   readonly state?: 'running' | 'stopped' | 'missing' | 'unknown';
   /** Why no command could be run on it. */
   readonly error?: string;
+  /** What its provider sees without logging in: power, guest agent, the end of its console. */
+  readonly sightings?: readonly { readonly source: string; readonly text: string }[];
   readonly host?: HostState;
 }
 

@@ -67,6 +67,7 @@ export interface Node extends Named {
       readonly operatingSystem?: string;
       readonly machineID?: string;
       readonly bootID?: string;
+      readonly systemUUID?: string;
     };
   };
 }

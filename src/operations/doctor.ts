@@ -27,7 +27,11 @@ export function withSnapshot<T>(
   const { kubeconfig, kubeContext, probeImage, probe = kubeconfig === undefined } = request;
   const run = (name: string, source: Source): Promise<T> =>
     asStep(context, { id: 'examine', title: 'examining', subject: clusterSubject(name) }, async (task) =>
-      use(await examine(source, { depth: probe ? 'proof' : 'passive', probeImage }, task), source, task),
+      use(
+        await examine(source, { depth: probe ? 'proof' : 'passive', probeImage, thorough: true }, task),
+        source,
+        task,
+      ),
     );
   if (kubeconfig !== undefined) return run(kubeContext ?? kubeconfig, { kubeconfig, kubeContext });
   return inspecting(context, request.name, (session) => run(session.name, { session }));

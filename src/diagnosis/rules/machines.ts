@@ -13,7 +13,7 @@ const everything = (name: string): Part[] => [`machine/${name}`];
 
 export function* power(view: View): Iterable<Fault> {
   for (const machine of view.machines.values()) {
-    const { name, state, error } = machine;
+    const { name, state, error, sightings = [] } = machine;
     const common = { breaks: everything(name), suspect: view.isBeingSetUp(machine) && state === 'missing' };
     if (state === 'missing') {
       yield onMachine(name, 'MACHINE_MISSING', {
@@ -27,7 +27,7 @@ export function* power(view: View): Iterable<Fault> {
       yield onMachine(name, 'MACHINE_STOPPED', {
         ...common,
         summary: (where) => `The machine is stopped: ${where}.`,
-        evidence: [quote('provider', `${name} is stopped`)],
+        evidence: [quote('provider', `${name} is stopped`), ...sightings],
         fix: 'Start it: `slipway apply` does so where the provider can.',
       });
     } else if (error && !machine.host && !isAlive(view, machine)) {
@@ -39,6 +39,7 @@ export function* power(view: View): Iterable<Fault> {
         evidence: [
           quote(name, error),
           quote('lease', silent ? `its kubelet last reported ${inSeconds(silent)} ago` : ''),
+          ...sightings,
         ],
         fix: "Look at the machine's console, its power and its network.",
         suspect: view.isBeingSetUp(machine),

@@ -1,3 +1,4 @@
+import { UNINITIALIZED } from '../../kube/objects.ts';
 import { minorOf } from '../../spec/versions.ts';
 import type { ApiNode } from '../snapshot.ts';
 import { API, CONTROLLERS, type Fault, onMachine, onNode, quote, stack } from './fault.ts';
@@ -11,7 +12,6 @@ const SILENT_SECONDS = 22;
 /** A new node takes this long to get its network and its cloud controller's blessing. */
 export const NEW_NODE_SECONDS = 30;
 export const NETWORK_TROUBLE = /network (plugin|not ready)|NetworkPluginNotReady|cni (plugin|config)/i;
-const UNINITIALIZED = 'node.cloudprovider.kubernetes.io/uninitialized';
 
 function journalLine(view: View, name: string): string | undefined {
   const host = view.hostOf(name);

@@ -12,19 +12,22 @@ import { API_PORT } from '../../kubeadm/config.ts';
 import { refuseOnErrors } from '../../model/error.ts';
 import { clusterSubject, type Finding, isError, machineSubject, type Subject } from '../../model/finding.ts';
 import type { Attached } from '../../spec/attachments.ts';
-import { groupsOf, providerName } from '../../spec/groups.ts';
+import { cloudOf, groupsOf, providerName } from '../../spec/groups.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
 import type { Cluster } from '../../spec/schema.ts';
 import type { CarriedFile, Inherited } from '../../state/adopted.ts';
 import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
+import type { Context } from '../context.ts';
 import { findGroup, sharesAddress } from '../roster.ts';
 import { configuredStamp, coreStamp, isAsAdopted } from '../stamps.ts';
+import { findBindings, groupsByName } from './binding.ts';
 import { discover } from './discover.ts';
 import type { Explorer, Visit } from './explorer.ts';
 import { askApi } from './inquiry.ts';
 import type { AdoptRequest, Candidate, Login } from './request.ts';
 
 export interface Approach {
+  readonly context: Context;
   readonly name: string;
   readonly request: AdoptRequest;
   /** The request's spec, with its files. */
@@ -70,7 +73,7 @@ function withFile(
   const { cluster, inherited, findings } = compareWithFile(stated, observed, file.locate);
   const subject = clusterSubject(cluster.metadata.name);
   remarks.findings.push(...findings);
-  if (!listed) {
+  if (!listed && !cloudOf(file.cluster.spec)) {
     const message = `The file's provider is ${providerName(file.cluster.spec)}, and the machines are adopted as existing hosts.`;
     remarks.warn(subject, message, 'From now on, use the spec that this command writes.');
   }
@@ -160,10 +163,11 @@ export async function readForeign(approach: Approach, task: Task): Promise<Candi
   }
   const id = idOf(found, subject, remarks);
   const releaseSource = request.releaseSource ?? file?.cluster.spec.release.source ?? sourceFor(found);
+  const made = file && cloudOf(file.cluster.spec) && file.cluster;
   const groupOf =
     listed && !findings.some(({ code }) => code === 'ADOPT_UNSUPPORTED')
       ? (machine: FoundMachine): string => groupIn(listed, machine)
-      : undefined;
+      : made && groupsByName(made, found);
   const { description, findings: ofSpec } = describeCluster(found, {
     name,
     source: releaseSource,
@@ -198,5 +202,8 @@ export async function readForeign(approach: Approach, task: Task): Promise<Candi
     addons: { wanted: [], installed: [] },
     adopted: { files, allocatesPodRanges: description.allocatesPodRanges, inherited: [...inherited] },
   };
-  return { record: { ...record, initialized: configuredStamp(record), core: coreStamp(record) }, findings, found };
+  const asHosts = { ...record, initialized: configuredStamp(record), core: coreStamp(record) };
+  if (!made) return { record: asHosts, findings, found };
+  const bound = await findBindings(approach.context, { asHosts, found, file: made, login }, task);
+  return { ...bound, findings: [...findings, ...bound.findings], found };
 }

@@ -16,6 +16,7 @@ import { asStep } from '../plan.ts';
 import { change, MINUTE } from '../planner/work.ts';
 import { addressOf } from '../roster.ts';
 import { Session } from '../session.ts';
+import { bind } from './binding.ts';
 import { locate, type Located } from './locate.ts';
 import { settleBackupKey } from './lost-key.ts';
 import { markingSteps } from './marking.ts';
@@ -62,11 +63,12 @@ async function requireAgreement(context: Context, name: string, findings: readon
  */
 function takeOver(
   context: Context,
-  { record, found }: Located,
+  { record, found, binding }: Located,
   request: AdoptRequest,
   store: (session: Session) => Promise<void>,
 ): Promise<void> {
   return Session.over(context, record, async (session) => {
+    if (binding) await bind(session, binding);
     await session.observe(context.signal);
     if (found) await runSteps(markingSteps(session, found), context);
     await claimCluster(session, context.signal, {

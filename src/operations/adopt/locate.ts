@@ -87,10 +87,14 @@ async function inContainers(quest: Quest, task: Task): Promise<Located> {
   return follow(quest, { ...plane, reach: (record) => record, otherwise: () => Promise.reject(unfinished) }, task);
 }
 
-const withLogin = (cluster: Cluster, login: Partial<Login>): Cluster => ({
-  ...cluster,
-  spec: { ...cluster.spec, provider: { ssh: { ...(cluster.spec.provider.ssh as Login), ...login } } },
-});
+function withLogin(cluster: Cluster, login: Partial<Login>): Cluster {
+  const { spec } = cluster;
+  const name = providerName(spec);
+  if (name === 'local') return cluster;
+  const ssh = { hostKeyPolicy: 'accept-new', ...sshOf(spec), ...login };
+  const provider = { [name]: name === 'ssh' ? ssh : { ...spec.provider[name], ssh } };
+  return { ...cluster, spec: { ...spec, provider } };
+}
 
 /** The hosts to begin with, and the login. They pass through the schema, as those of a file have. */
 function seedsOf({ name, request }: Quest, file: Cluster | undefined): { login: Login; entries: HostEntry[] } {
@@ -135,14 +139,12 @@ export async function locate(quest: Quest, task: Task): Promise<Located> {
     }
     const reach = (record: ClusterRecord): ClusterRecord => ({
       ...structuredClone(record),
-      cluster: record.cluster.spec.provider.ssh
-        ? withLogin(record.cluster, file ? login : (request.login ?? {}))
-        : record.cluster,
+      cluster: withLogin(record.cluster, file ? login : (request.login ?? {})),
       providerMemory: { ...explorer.memory, ...record.providerMemory },
     });
     const otherwise = (): Promise<Located> => {
       refuseOnErrors(failures);
-      return readForeign({ name, request, file, login, explorer, plane, given }, task);
+      return readForeign({ context, name, request, file, login, explorer, plane, given }, task);
     };
     return await follow(quest, { ...plane, reach, otherwise }, task);
   } finally {

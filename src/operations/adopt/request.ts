@@ -1,7 +1,8 @@
 import type { Finding } from '../../model/finding.ts';
+import type { NodeHint } from '../../providers/provider.ts';
 import type { ReleaseSource } from '../../release/release.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
-import type { ClusterSpec } from '../../spec/schema.ts';
+import type { ClusterSpec, HostEntry } from '../../spec/schema.ts';
 import type { ClusterRecord } from '../../state/record.ts';
 
 export type Login = NonNullable<ClusterSpec['provider']['ssh']>;
@@ -26,7 +27,15 @@ export interface AdoptRequest {
 }
 
 /** A record that has been worked out from the machines, and not yet stored. */
+/** The VMs of a cluster that another tool made, which are to become the provider's. */
+export interface Binding {
+  /** The same cluster, with all its machines as hosts. */
+  readonly asHosts: ClusterRecord;
+  readonly entries: ReadonlyMap<string, { readonly hint: NodeHint; readonly entry: HostEntry }>;
+}
+
 export interface Candidate {
+  readonly binding?: Binding | undefined;
   readonly record: ClusterRecord;
   readonly findings: readonly Finding[];
 }

@@ -138,7 +138,7 @@ class KeyRotation {
   async #survey(stored: SshKeyRotation['former'], task: Task): Promise<{ targets: Target[]; jumps: boolean }> {
     const { record, name } = this.#session;
     if (this.#machines.length === 0) {
-      throw new SlipwayError(`The machines of "${name}" are not reached over SSH.`, {
+      throw new SlipwayError(`"${name}" has no hosts that are reached with an SSH key of yours.`, {
         code: 'ROTATION_UNSUPPORTED',
         subject: clusterSubject(name),
         fix: 'There is no SSH key to rotate.',
