@@ -19,10 +19,10 @@ export function hypervisorOf(state: State, backing: Backing): Hypervisor {
   let fronts = new Map<string, Target>();
 
   async function rewire(): Promise<void> {
-    for (const { cidr, description } of rows.subnets.filter(
+    for (const { cidr, description, hidden = false } of rows.subnets.filter(
       ({ network_id }) => !byId(rows.networks, 'Network', network_id)['router:external'],
     ))
-      await backing.addNetwork({ cidr, private: description.startsWith('Slipway') });
+      await backing.addNetwork({ cidr, private: hidden || description.startsWith('Slipway') });
 
     const balanced = new Map<string, [Target, Target[]]>();
     for (const listener of rows.listeners) {
