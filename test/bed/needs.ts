@@ -14,6 +14,7 @@ const docker = async () => (await import('./docker.ts')).prepareDocker();
 const hosts = async () => (await import('./hosts.ts')).prepareHostImage();
 const backed = async () => (await import('./backed/image.ts')).prepareGuestImage();
 const vcenter = async () => (await import('./vsphere/build.ts')).prepareSimulator();
+const openstack = async () => (await import('./openstack-real/install.ts')).prepareOpenStack();
 const s3 = async () => (await import('./s3.ts')).prepareS3();
 const age = async () => (await import('./age.ts')).cachedAge();
 const vm = async () => {
@@ -45,6 +46,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'metal/installer': [emulated],
   'metal/join': [installable],
   'metal/uefi': [installable],
+  'openstack/real': [openstack],
   'recover/adopt': [hosts, previous],
   'recover/adopt-servers': [hosts, previous],
   'recover/keys': [hosts],
