@@ -55,9 +55,11 @@ export class BootWatch {
     const foreign = held('stranger', stranger);
     const refused = held('unwelcome', unwelcome);
     const leaseless = held('leaseless', reported?.length === 0 && (seen.agent === true || log.addresses !== undefined));
+    // A fixed address comes with the user data, so a guest that ignores that is never seen at the address.
+    const unread = held('unread', !reported && seen.agent === true && seen.userDataRead === false);
     const ignored = (how: string): Verdict => ({
       code: 'USER_DATA_IGNORED',
-      message: `${name} has booted${place ? ` with the address ${place}` : ''}, but its image ignores its user data: ${how}.`,
+      message: `${name} has booted${place && isUp ? ` with the address ${place}` : ''}, but its image ignores its user data: ${how}.`,
       fix: IGNORED_FIX,
     });
 
@@ -92,6 +94,8 @@ export class BootWatch {
     const mute = refusal !== undefined && !stranger && !unwelcome;
     if (mute && up >= 70 * SECOND && !atWork && !isRead && !this.#slow && (closed || seen.userDataRead === false))
       return ignored('nothing shows that cloud-init has run, and sshd does not answer');
+    if (mute && unread >= 70 * SECOND && !atWork && !this.#slow)
+      return ignored('its guest agent runs, but cloud-init has not reported, and it does not answer at its address');
     if (mute && !closed && up >= 3 * MINUTE && !atWork) {
       return {
         code: 'MACHINE_UNREACHABLE',
