@@ -64,6 +64,11 @@ export class Ledger {
     return guest?.id === id ? guest : undefined;
   }
 
+  /** As recorded when the machine of this name became ready. */
+  addresses(name: string): readonly string[] | undefined {
+    return this.#read<Guest>(`guest/${name}`)?.addresses;
+  }
+
   setGuest(name: string, guest: Guest): Promise<void> {
     return this.#write(`guest/${name}`, guest);
   }
