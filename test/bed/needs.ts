@@ -30,6 +30,7 @@ const metal =
 const [installer, emulated, installable] = [metal(), metal('vm'), metal('vm', 'image')];
 
 const EXTRA: Record<string, (() => unknown)[]> = {
+  'bed/guest': [previous],
   'change/floating': [hosts, previous],
   'change/hosts': [hosts],
   'change/minors': [previous, beforePrevious],
