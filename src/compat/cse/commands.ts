@@ -6,10 +6,12 @@ import { readSpec } from '../../cli/commands/spec-file.ts';
 import type { Session } from '../../cli/session.ts';
 import { oneLine, printable, table } from '../../cli/text.ts';
 import { usageError } from '../../cli/usage.ts';
+import { Ledger } from '../../guest/ledger.ts';
 import { nameThatFits } from '../../importers/lift.ts';
 import { messageOf, SlipwayError } from '../../model/error.ts';
 import { status } from '../../operations/status.ts';
 import { isOlder } from '../../operations/versions.ts';
+import { nfsNames } from '../../providers/cloud-director/nfs.ts';
 import { SUPPORTED_MINORS, versionsOf } from '../../spec/versions.ts';
 import type { ClusterRecord } from '../../state/record.ts';
 import { fileError } from '../../util/text.ts';
@@ -115,6 +117,11 @@ export async function list(session: Session, scope: Scope): Promise<void> {
   );
 }
 
+function nfsServersOf({ cluster, providerMemory }: ClusterRecord): object[] {
+  const ledger = new Ledger({ recall: (key) => providerMemory[key], remember: () => Promise.resolve() });
+  return nfsNames({ cluster }).map((name) => ({ name, ip: ledger.addresses(name)?.[0] ?? null }));
+}
+
 export async function info(session: Session, name: string | undefined, scope: Scope): Promise<void> {
   const record = await find(session, name, scope);
   const seen = await session.operate({ doing: 'looking at the cluster', ...scope }, (context) =>
@@ -138,7 +145,8 @@ export async function info(session: Session, name: string | undefined, scope: Sc
       healthy: seen.healthy,
       kubernetes: record.version,
       cni: network.plugin,
-      nodes: { controlPlane: nodes('control-plane')[0] ?? null, workers: nodes('worker') },
+      externalIp: record.infrastructure?.published?.host ?? null,
+      nodes: { controlPlane: nodes('control-plane')[0] ?? null, workers: nodes('worker'), nfs: nfsServersOf(record) },
     },
   };
   session.warn(seen.findings);

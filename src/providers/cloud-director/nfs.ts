@@ -4,7 +4,7 @@ import { settingsOf } from './settings.ts';
 
 export const NFS_GROUP = 'nfs';
 
-export const nfsNames = (context: ProviderContext): string[] =>
+export const nfsNames = (context: Pick<ProviderContext, 'cluster'>): string[] =>
   Array.from(
     { length: settingsOf(context).nfs?.count ?? 0 },
     (_, index) => `${context.cluster.metadata.name}-nfsd-${index + 1}`,

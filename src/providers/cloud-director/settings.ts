@@ -10,7 +10,8 @@ export const SUBJECT: Subject = { kind: 'Provider', name: 'Cloud Director' };
 export type Settings = NonNullable<ClusterSpec['provider']['cloudDirector']>;
 export type Login = { readonly apiToken: string } | { readonly username: string; readonly password: string };
 
-export const settingsOf = ({ cluster }: ProviderContext): Settings => cluster.spec.provider.cloudDirector ?? {};
+export const settingsOf = ({ cluster }: Pick<ProviderContext, 'cluster'>): Settings =>
+  cluster.spec.provider.cloudDirector ?? {};
 
 export const fault = (code: Uppercase<string>, message: string, fix: string, subject: Subject = SUBJECT): Finding => ({
   code,
