@@ -17,6 +17,8 @@ import { vms } from './vms.ts';
 
 export type FakeCloudDirector = Awaited<ReturnType<typeof startCloudDirector>>;
 
+let issued: ReturnType<typeof serverCertificate> | undefined;
+
 function entrance(sessions: Set<string>): Routes {
   const open = (): string => {
     const token = randomUUID();
@@ -69,7 +71,7 @@ function checkAccept({ url, headers, site }: Call): void {
 export async function startCloudDirector(backing: Backing, { closed = false } = {}) {
   const [site, tasks, sessions] = [newSite(), new Tasks(), new Set<string>()];
   for (const network of site.networks) await backing.addNetwork({ cidr: cidrOf(network), private: closed });
-  const { ca, ...certificate } = serverCertificate();
+  const { ca, ...certificate } = (issued ??= serverCertificate());
   const open = entrance(sessions);
   const routes = { ...lookups, ...vApps, ...vms, ...catalog, ...gateway(site) };
   /** Each request as "METHOD /path", and the XML bodies among them. */

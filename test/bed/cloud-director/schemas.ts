@@ -28,6 +28,9 @@ const CATALOG = `<catalog xmlns="urn:oasis:names:tc:entity:xmlns:xml:catalog">
 const SCHEMA = `<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema" targetNamespace="http://www.vmware.com/vcloud/v1.5">
   <xs:include schemaLocation="${at('1.5/schemas/vcloud/vApp.xsd')}"/>
   <xs:include schemaLocation="${at('1.5/schemas/vcloud/vAppTemplate.xsd')}"/>
+  <!-- They refer to these two, which no request holds, and do not define them. -->
+  <xs:complexType name="SupportedOperatingSystemsInfoType"/>
+  <xs:complexType name="HardDiskAdapterType"/>
 </xs:schema>`;
 
 // These schemas are older than compute policies, and lack the files that define the two other documents.
