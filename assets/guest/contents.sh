@@ -17,4 +17,5 @@ done
 for program in ip flock mount timeout nsenter sha256sum base64 awk; do
   command -v $program >/dev/null || say lacks $program
 done
+command -v nft >/dev/null || command -v iptables >/dev/null || say lacks 'nft (or iptables)'
 true

@@ -190,7 +190,9 @@ export class GuestProvider implements Provider {
     const instance = this.#instances.get(machine.name);
     if (instance) return this.#around.access.host(instance);
     if (this.#isBrought(machine.name)) return this.#brought.host(machine);
-    throw unavailable(machine.name);
+    // The caller may have seen it before it was removed, and expects to hear of that from its commands.
+    const refuse = (): Promise<never> => Promise.reject(unavailable(machine.name));
+    return { name: machine.name, exec: refuse, dial: refuse, attach: refuse };
   }
 
   async close(): Promise<void> {
