@@ -208,5 +208,6 @@ function refusalOf(
     return refusal({ code: 'PROVIDER_TOO_OLD', fix });
   }
   // Something else is under way, or has not let go yet.
-  return refusal(reply.status === 409 ? { code: 'PROVIDER_CONFLICT', transient: true } : undefined);
+  const isBusy = reply.status === 409 && !/already allocated|no more IP addresses|is locked/i.test(reason);
+  return refusal(isBusy ? { code: 'PROVIDER_CONFLICT', transient: true } : undefined);
 }

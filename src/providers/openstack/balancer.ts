@@ -65,7 +65,7 @@ async function extend(cloud: Cloud, balancer: LoadBalancer, subnet: Subnet): Pro
     return change('listener', () => api.create(LISTENERS, fields, signal));
   }
   if (distinct(listener.allowed_cidrs ?? []).join() !== (allowed ?? []).join())
-    return change('ranges', () => api.update(LISTENERS, listener.id, { allowed_cidrs: allowed ?? null }, signal));
+    return change('ranges', () => api.update(LISTENERS, listener.id, { allowed_cidrs: allowed ?? [] }, signal));
   const pool = listener.default_pool_id && (await api.get(POOLS, listener.default_pool_id, signal));
   if (!pool) {
     const fields = {

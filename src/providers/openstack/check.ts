@@ -188,8 +188,7 @@ async function* cloudFindings(cloud: Cloud, site: Site | undefined): AsyncGenera
 }
 
 /** Only what is still to be made is looked at, so an image that is long gone stops nothing. */
-async function pending(cloud: Cloud): Promise<{ kin: Kin; names: string[]; group?: Group }[]> {
-  const existing = new Set((await instancesOf(cloud, await ownServers(cloud))).map(({ name }) => name));
+function pending(cloud: Cloud, existing: ReadonlySet<string>): { kin: Kin; names: string[]; group?: Group }[] {
   const requests = madeRequests(cloud.context).filter(
     ({ name, leaving, identity }) => !leaving && !identity && !existing.has(name),
   );
@@ -213,8 +212,13 @@ export async function check(cloud: Cloud, findings: Finding[]): Promise<void> {
   if (findings.length === before) findings.push(...settingFindings(cloud, site));
   for await (const finding of cloudFindings(cloud, site)) findings.push(finding);
 
+  const existing = new Set((await instancesOf(cloud, await ownServers(cloud))).map(({ name }) => name));
+  if (!cloud.settings.bastion && existing.has(bastionName(cloud.marks))) {
+    const message = 'The bastion cannot be taken away, since the machines are reached through it.';
+    findings.push(fault('BASTION_REMOVED', message, `Put ${FIELD}.bastion back.`));
+  }
   const batches: Batch[] = [];
-  for (const { kin, names, group } of await pending(cloud)) {
+  for (const { kin, names, group } of pending(cloud, existing)) {
     const shape = await shapeOf(cloud, kin, findings);
     if (shape) findings.push(...fitFindings(kin, shape, site, group));
     findings.push(...(await zoneFindings(cloud, kin, group?.zones ?? [])), ...(await volumeFindings(cloud, kin)));

@@ -63,7 +63,9 @@ export async function cloudConfigOf(
         region,
         'os-endpoint-type': endpointType,
         ...credentialOf(credential, project.id),
-        ...{ 'ca-file': path('ca.crt'), 'cert-file': path('tls.crt'), 'key-file': path('tls.key') },
+        'ca-file': path('ca.crt'),
+        'cert-file': path('tls.crt'),
+        'key-file': path('tls.key'),
         'tls-insecure': tls.insecureSkipVerify || undefined,
       },
       LoadBalancer: {

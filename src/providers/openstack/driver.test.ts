@@ -35,7 +35,7 @@ test('check names what cannot work, and changes nothing', async () => {
     [/^FLAVOR_TOO_SMALL/, {}, { size: 'm1.small' }],
     [/^DISK_TOO_SMALL .*has no disk/, {}, { size: 'v1.medium' }],
     [/^VOLUME_TYPE_NOT_FOUND .*machine.diskType/, {}, { diskGiB: 20, diskType: 'slow' }],
-    [/^QUOTA_EXCEEDED .*GiB of volumes .*1020 more/, {}, { diskGiB: 20, dataDisks: [{ sizeGiB: 1000 }] }],
+    [/^QUOTA_EXCEEDED .*volume space .*1020 more/, {}, { diskGiB: 20, dataDisks: [{ sizeGiB: 1000 }] }],
     [/^FIELD_UNSUPPORTED .*tags has "a\/b"/, {}, { tags: ['a/b'] }],
     [/^ADDRESS_POOL_INVALID/, {}, { networks: [{ name: 'site', addresses: ['10.9.0.1'] }] }],
     [/^ENDPOINT_UNUSABLE/, {}, {}, endpoint('192.0.2.1', 'provider')],
@@ -52,12 +52,13 @@ test('check names what cannot work, and changes nothing', async () => {
 test('each setting of a machine reaches Nova, and its volumes go with it', async () => {
   const { fake, rows, open } = await setUp();
   const machine = {
-    ...{ size: 'v1.medium', diskGiB: 30, diskType: 'fast', dataDisks: [{ name: 'data', sizeGiB: 7 }] },
-    ...{
-      networks: [{ name: 'site', addresses: ['10.78.1.200-10.78.1.209'] }],
-      securityGroups: ['default'],
-      antiAffinity: 'required',
-    },
+    size: 'v1.medium',
+    diskGiB: 30,
+    diskType: 'fast',
+    dataDisks: [{ name: 'data', sizeGiB: 7 }],
+    networks: [{ name: 'site', addresses: ['10.78.1.200-10.78.1.209'] }],
+    securityGroups: ['default'],
+    antiAffinity: 'required',
   };
   const cluster = open(
     { keyPair: 'ops' },

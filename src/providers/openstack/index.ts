@@ -102,7 +102,10 @@ class OpenStack implements Driver {
         (machine) => machine !== bastionName(cloud.marks) && !context.requests().some((each) => each.name === machine),
       );
     return ensureServer(cloud, {
-      ...{ name, kin, identity, boot },
+      name,
+      kin,
+      identity,
+      boot,
       infrastructure: () => this.#plugs(task),
       isPublic: ({ site }) => isPublic(cloud, site, group),
       serverGroup: () => this.#serverGroup(cloud, kin),

@@ -73,12 +73,10 @@ export async function inspect(cloud: Cloud, { id, name }: Instance): Promise<Ins
     });
   const reply = await api.send(
     {
-      ...{
-        service: 'compute',
-        path: `servers/${id}/action`,
-        method: 'POST',
-        purpose: `show the console log of ${name}`,
-      },
+      service: 'compute',
+      path: `servers/${id}/action`,
+      method: 'POST',
+      purpose: `show the console log of ${name}`,
       json: { 'os-getConsoleOutput': { length: CONSOLE_LINES } },
       repeatable: true,
       // It is forbidden, not there yet, or unknown to the hypervisor.

@@ -59,7 +59,7 @@ async function compute(cloud: Cloud, batches: readonly Batch[]): Promise<Demand[
   return [
     { what: 'instances', needed: total(batches, () => 1), limit: limits.maxTotalInstances, used: limits.totalInstancesUsed },
     { what: 'cores', needed: total(batches, ({ shape }) => shape?.flavor.vcpus ?? 0), limit: limits.maxTotalCores, used: limits.totalCoresUsed },
-    { what: 'MiB of RAM', needed: total(batches, ({ shape }) => shape?.flavor.ram ?? 0), limit: limits.maxTotalRAMSize, used: limits.totalRAMUsed },
+    { what: 'RAM (MiB)', needed: total(batches, ({ shape }) => shape?.flavor.ram ?? 0), limit: limits.maxTotalRAMSize, used: limits.totalRAMUsed },
     { what: 'server groups', needed: spread.filter(({ existing }) => !existing).length, limit: limits.maxServerGroups, used: limits.totalServerGroupsUsed },
     ...spread.map(({ kin, names, existing }) => (
       { what: `members of the server group of ${kin.name}`, needed: names.length, limit: limits.maxServerGroupMembers, used: existing?.members.length })),
@@ -76,7 +76,7 @@ async function storage(cloud: Cloud, batches: readonly Batch[]): Promise<Demand[
   return [
     { what: 'volumes', needed: volumes, limit: limits.maxTotalVolumes, used: limits.totalVolumesUsed },
     {
-      what: 'GiB of volumes',
+      what: 'volume space (GiB)',
       needed: gigabytes,
       limit: limits.maxTotalVolumeGigabytes,
       used: limits.totalGigabytesUsed,

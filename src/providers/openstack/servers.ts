@@ -76,8 +76,12 @@ function disksOf({ diskGiB, diskType, dataDisks = [] }: Kin['machine'], image: s
   const disks = [
     { boot_index: 0, source_type: 'image', uuid: image, ...root },
     ...dataDisks.map(({ name, sizeGiB, type }) => ({
-      ...{ boot_index: -1, source_type: 'blank', destination_type: 'volume' },
-      ...{ volume_size: sizeGiB, volume_type: type, tag: name },
+      boot_index: -1,
+      source_type: 'blank',
+      destination_type: 'volume',
+      volume_size: sizeGiB,
+      volume_type: type,
+      tag: name,
     })),
   ];
   return {

@@ -144,6 +144,9 @@ export function openStackContract(title: string, start: () => Promise<ContractCl
       const guest = cluster(specOf({ network: 'owner', router: 'owner', bastion: {} }));
       const { instances, extras } = await guest.create();
       expect([instances[0]!.ssh, extras[0]!.ssh?.port]).toEqual([undefined, 22]);
+      expect(await guest.reopen(specOf({ network: 'owner' })).errors()).toEqual([
+        expect.stringMatching(/^BASTION_REMOVED/),
+      ]);
       await guest.delete();
       expect(await inventory()).toEqual(theirs);
     });

@@ -40,7 +40,10 @@ export class Driven {
       }),
     );
     const context: Partial<ProviderContext> = {
-      ...{ clusterId: this.id, cluster, env, version: '1.34.3' },
+      clusterId: this.id,
+      cluster,
+      env,
+      version: '1.34.3',
       requests: () => this.requests,
       recall: (key) => this.memory.get(key),
       remember: async (key, value) => void this.memory.set(key, value),

@@ -146,7 +146,13 @@ export function nova(state: State): Route[] {
       if (state.exceeds(resource, total)) refuse(403, 'forbidden', `Quota exceeded for ${resource}`);
     const { name, metadata, tags = [], user_data, key_name = null } = given;
     const server = state.add('servers', {
-      ...{ name, metadata, tags, user_data, key_name, status: 'BUILD', 'OS-EXT-AZ:availability_zone': zone },
+      name,
+      metadata,
+      tags,
+      user_data,
+      key_name,
+      status: 'BUILD',
+      'OS-EXT-AZ:availability_zone': zone,
       config_drive: given.config_drive ? 'True' : '',
       image: given.imageRef ? { id: given.imageRef } : '',
       flavor: { original_name: flavor.name, vcpus: flavor.vcpus, ram: flavor.ram, disk: flavor.disk },
@@ -229,9 +235,14 @@ export function nova(state: State): Route[] {
   function limits(): Answer {
     const [used, { quota }] = [usage(state), state];
     const absolute = {
-      ...{ maxTotalInstances: quota.instances, maxTotalCores: quota.cores, maxTotalRAMSize: quota.ram },
-      ...{ totalInstancesUsed: used.instances, totalCoresUsed: used.cores, totalRAMUsed: used.ram },
-      ...{ maxServerGroups: quota.server_groups, totalServerGroupsUsed: rows.server_groups.length },
+      maxTotalInstances: quota.instances,
+      maxTotalCores: quota.cores,
+      maxTotalRAMSize: quota.ram,
+      totalInstancesUsed: used.instances,
+      totalCoresUsed: used.cores,
+      totalRAMUsed: used.ram,
+      maxServerGroups: quota.server_groups,
+      totalServerGroupsUsed: rows.server_groups.length,
       maxServerGroupMembers: quota.server_group_members,
     };
     return [200, { limits: { absolute, rate: [] } }];

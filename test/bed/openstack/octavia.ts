@@ -74,14 +74,12 @@ export function octavia(state: State): Route[] {
     });
     const loadbalancer = state.add('loadbalancers', {
       ...fields,
-      ...{
-        provider,
-        vip_port_id: vip.id,
-        vip_address: vip.fixed_ips[0].ip_address,
-        listeners: [],
-        pools: [],
-        tags: [],
-      },
+      provider,
+      vip_port_id: vip.id,
+      vip_address: vip.fixed_ips[0].ip_address,
+      listeners: [],
+      pools: [],
+      tags: [],
       provisioning_status: 'ACTIVE',
     });
     return change(loadbalancer, () => [201, { loadbalancer }], 'PENDING_CREATE');
@@ -113,7 +111,14 @@ export function octavia(state: State): Route[] {
     const fields = valid(z.strictObject({ listener: z.strictObject({ allowed_cidrs: cidrs }) }), body).listener;
     const balancer = balancerOf(listener);
     if (balancer.provider === 'ovn' && fields.allowed_cidrs) unsupported(balancer, 'allowed_cidrs');
-    return change(balancer, () => [200, { listener: Object.assign(listener, fields) }]);
+    return change(balancer, () => [
+      200,
+      {
+        listener: Object.assign(listener, {
+          allowed_cidrs: fields.allowed_cidrs?.length ? fields.allowed_cidrs : null,
+        }),
+      },
+    ]);
   }
 
   function createPool(call: Call): Answer {

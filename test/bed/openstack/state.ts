@@ -77,9 +77,21 @@ export class State {
   readonly rows = Object.fromEntries(TABLES.map((table) => [table, [] as Row[]])) as Record<Table, Row[]>;
   /** The services' own defaults. */
   readonly quota: Record<string, number> = {
-    ...{ instances: 10, cores: 20, ram: 51_200, server_groups: 10, server_group_members: 10 },
-    ...{ network: 100, subnet: 100, router: 10, port: 500, floatingip: 50 },
-    ...{ security_group: 10, security_group_rule: 100, volumes: 10, gigabytes: 1000, load_balancer: -1 },
+    instances: 10,
+    cores: 20,
+    ram: 51_200,
+    server_groups: 10,
+    server_group_members: 10,
+    network: 100,
+    subnet: 100,
+    router: 10,
+    port: 500,
+    floatingip: 50,
+    security_group: 10,
+    security_group_rule: 100,
+    volumes: 10,
+    gigabytes: 1000,
+    load_balancer: -1,
   };
   zones = ['nova', 'east'];
   keyPairs = ['ops'];

@@ -66,14 +66,13 @@ async function terraform({ fake, backing, cluster: { name } }: Site) {
     bastion_host_key: bastion.hostKey.split(' ')[1],
   });
   const cloudProviderSpec = {
-    ...{
-      image: MACHINE.image,
-      flavor: MACHINE.size,
-      securityGroups: [group.name],
-      network: network.name,
-      subnet: subnet.name,
-    },
-    ...{ configDrive: true, tags: { team: 'shop' } },
+    image: MACHINE.image,
+    flavor: MACHINE.size,
+    securityGroups: [group.name],
+    network: network.name,
+    subnet: subnet.name,
+    configDrive: true,
+    tags: { team: 'shop' },
   };
   return (replicas: number) =>
     JSON.stringify({
