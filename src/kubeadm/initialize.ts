@@ -8,16 +8,19 @@ import { minorOf } from '../spec/versions.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import { initPhase, KUBEADM_CONFIG } from './config.ts';
 
+/** Each phase that uses the API first makes the administrators' role binding. In 1.29, the loser of that race fails. */
+const API_PHASES = 'initialize';
+
 /** Stores kubeadm's and the kubelets' settings in the cluster and lets nodes join, as `kubeadm init` does. */
 export async function initializeCluster(host: Host, signal: AbortSignal): Promise<void> {
   const text = [initPhase('upload-config all'), initPhase('bootstrap-token --skip-token-print')].join('\n');
-  await runScript(host, { purpose: "store the cluster's configuration", lock: 'initialize', text }, signal);
+  await runScript(host, { purpose: "store the cluster's configuration", lock: API_PHASES, text }, signal);
 }
 
 export async function installKubeProxy(host: Host, signal: AbortSignal): Promise<void> {
   await runScript(
     host,
-    { purpose: 'install kube-proxy', lock: 'kube-proxy', text: initPhase('addon kube-proxy') },
+    { purpose: 'install kube-proxy', lock: API_PHASES, text: initPhase('addon kube-proxy') },
     signal,
   );
 }
