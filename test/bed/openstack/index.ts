@@ -8,9 +8,10 @@ import { type Backing, NETWORK, PUBLIC_PREFIX, serverCertificate } from '../back
 import { hypervisorOf } from './hypervisor.ts';
 import { APPLICATION, keystone, REGION, USER } from './keystone.ts';
 import { attachRouter, MAKE, neutron } from './neutron.ts';
-import { cinder, glance, nova } from './nova.ts';
+import { nova } from './nova.ts';
 import { octavia } from './octavia.ts';
 import { type Answer, OPERATOR, PROJECT, Refusal, refuse, type Route, type Row, State } from './state.ts';
+import { cinder, glance } from './storage.ts';
 
 export { CLIENT } from './hypervisor.ts';
 export { APPLICATION, REGION, USER } from './keystone.ts';

@@ -1,17 +1,5 @@
 import * as z from 'zod';
-import {
-  type Answer,
-  byId,
-  type Call,
-  drop,
-  filtered,
-  PROJECT,
-  refuse,
-  type Route,
-  type Row,
-  type State,
-  valid,
-} from './state.ts';
+import { type Answer, byId, type Call, drop, refuse, type Route, type Row, type State, valid } from './state.ts';
 
 const since = <T extends z.ZodType>(version: number, { microversion }: Call, schema: T) =>
   (microversion >= version ? schema : z.never({ error: 'Additional properties are not allowed' })).optional();
@@ -262,47 +250,5 @@ export function nova(state: State): Route[] {
     ['GET', /^\/os-server-groups$/, (call) => [200, { server_groups: rows.server_groups.map((group) => shownGroup(group, call)) }]],
     ['POST', /^\/os-server-groups$/, createGroup],
     ['DELETE', /^\/os-server-groups\/([^/]+)$/, (_, id) => (byId(rows.server_groups, 'Instance group', id), drop(rows.server_groups, (group) => group.id === id), [204])],
-  ];
-}
-
-export function glance(state: State): Route[] {
-  const list = (call: Call): Answer => {
-    const { images, images_links } = state.page(
-      'images',
-      filtered(state.rows.images, call.query, ['name']),
-      call,
-      'image',
-    );
-    return [200, { images, next: images_links?.[0].href.slice(`${state.url}/image`.length) }];
-  };
-  return [
-    ['GET', /^\/v2\/images$/, list],
-    ['GET', /^\/v2\/images\/([^/]+)$/, (_, id) => [200, byId(state.rows.images, 'Image', id)]],
-  ];
-}
-
-export function cinder(state: State): Route[] {
-  const limits = (): Answer => {
-    const [{ volumes, gigabytes }, { quota }] = [usage(state), state];
-    const absolute = {
-      maxTotalVolumes: quota.volumes,
-      maxTotalVolumeGigabytes: quota.gigabytes,
-      totalVolumesUsed: volumes,
-      totalGigabytesUsed: gigabytes,
-    };
-    return [200, { limits: { absolute, rate: [] } }];
-  };
-  return [
-    ['GET', /^\/limits$/, limits],
-    [
-      'GET',
-      /^\/types$/,
-      () => [200, { volume_types: state.volumeTypes.map((name) => ({ id: `id-of-${name}`, name })) }],
-    ],
-    [
-      'GET',
-      /^\/volumes\/detail$/,
-      (call) => [200, state.page('volumes', state.rows.volumes, call, `volume/v3/${PROJECT.id}`)],
-    ],
   ];
 }
