@@ -16,6 +16,13 @@ export const OPERATOR = '192.0.2.1';
 
 const sh = (script: string): Promise<string> => call('sh', ['-ec', script]);
 
+/** QEMU's BIOS ROM is an old iPXE, which waits 13 seconds for an IPv6 router unless it hears one. */
+function advertiseRouter(): void {
+  const options = `-d -C /dev/null --port=0 --leasefile-ro --dhcp-range=2001:db8::,ra-only --ra-param=${SWITCH},4,0`;
+  const child = spawn('setpriv', ['--pdeathsig=KILL', 'dnsmasq', ...options.split(' ')], { stdio: 'ignore' });
+  onTestFinished(async () => void (child.kill('SIGKILL') && (await once(child, 'close'))));
+}
+
 /** A bridge with this computer on it. One port stays up, so that it has a carrier while all servers are off. */
 export async function startSwitch(): Promise<void> {
   assertSealed();
@@ -24,9 +31,11 @@ export async function startSwitch(): Promise<void> {
     ip link set uplink master ${SWITCH} up
     ip link set site up
     ip address add ${OPERATOR}/24 dev ${SWITCH}
+    ip address add 2001:db8::1/64 dev ${SWITCH} nodad
     ip link set ${SWITCH} up
     until ip link show ${SWITCH} | grep -q 'state UP'; do sleep 0.05; done`);
   onTestFinished(async () => void (await sh(`ip link delete uplink || true; ip link delete ${SWITCH}`)));
+  advertiseRouter();
 }
 
 /** The site's own DHCP server, in a namespace of its own. It gives addresses from 192.0.2.100 up, and no boot files. */

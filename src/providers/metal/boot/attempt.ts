@@ -128,11 +128,9 @@ export class Attempt {
       if (server.disk === undefined && !expect.diskSerial && waitedMinutes < 0.1) return 'order=wait\n';
       const disk = chooseDisk(server, expect, facts, this.image?.size ?? 0);
       const { uuid, serial, firmware } = facts;
-      const known = {
-        ...(uuid && { uuid }),
-        ...(serial && { serial }),
-        ...(disk.serial && { diskSerial: disk.serial }),
-      };
+      // The volumes of one RAID controller, or the namespaces of one NVMe drive, may share a serial number.
+      const diskSerial = facts.disks.filter((each) => each.serial === disk.serial).length === 1 && disk.serial;
+      const known = { ...(uuid && { uuid }), ...(serial && { serial }), ...(diskSerial && { diskSerial }) };
       this.#outcome = { ...known, firmware, address, disk: `/dev/${disk.name}` };
       const image = this.image ? `compression=${this.image.compression}\nsha256=${this.image.sha256}\n` : '';
       return `order=${kind}\ndisk=${disk.name}\n${image}`;

@@ -29,7 +29,8 @@ export class Listeners {
         site,
         env,
         ipxe: installer.ipxe,
-        onLine: (line) => it.#read(line),
+        // After the broadcast that the line is about, should both have come at once.
+        onLine: (line) => setImmediate(() => it.#read(line)),
         onEnd: (error) => it.#live().forEach((attempt) => attempt.isSpent || attempt.end(error)),
       });
       return it;
