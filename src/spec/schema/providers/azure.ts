@@ -1,13 +1,13 @@
 import * as z from 'zod';
-import { cidr, textMap } from '../fields.ts';
+import { caFields, cidr, oneCa, textMap } from '../fields.ts';
 import type { MachineField } from '../machine.ts';
 import { allowedRanges, bastion, cloud, credential, flag, text } from './common.ts';
 
 const subnet = z.strictObject({
   name: text('The name. A subnet that does not exist is made.'),
   range: cidr.optional().describe('The range, if it is made.'),
-  securityGroup: text('The name of its network security group.'),
-  routeTable: text('The name of its route table.'),
+  securityGroup: text('The name of its network security group. One that does not exist is made.'),
+  routeTable: text('The name of its route table. One that does not exist is made.'),
 });
 
 export const azure = z.strictObject({
@@ -16,7 +16,7 @@ export const azure = z.strictObject({
   tenantId: text('The tenant. By default `$AZURE_TENANT_ID`.'),
   clientId: text('The service principal or managed identity. By default `$AZURE_CLIENT_ID`.'),
   clientSecret: credential("Its secret. With none, Azure's usual chain of credentials is tried.", 'AZURE_CLIENT_SECRET'),
-  location: text('The region.'),
+  location: text('The region. By default `$AZURE_LOCATION`.'),
   resourceGroup: text("The resource group. By default one with the cluster's name. One that exists is never deleted."),
   network: text('The virtual network. One that does not exist is made.'),
   networkResourceGroup: text('The resource group of the virtual network, if it is another.'),
@@ -30,8 +30,9 @@ export const azure = z.strictObject({
   allowedRanges,
   bastion,
   metadata: textMap.describe('Tags for all that is made.'),
+  ...caFields('A CA to trust besides the usual ones, such as that of a proxy that opens TLS.'),
   ...cloud,
-});
+}).superRefine(oneCa);
 
 export const azureMachine: readonly MachineField[] = [
   'image', 'size', 'diskGiB', 'diskType', 'dataDisks', 'networks', 'publicAddress', 'securityGroups', 'placement', 'identity', 'spot', 'metadata',
