@@ -9,6 +9,7 @@ const DRIVERS: Partial<Record<ProviderName, () => Promise<{ openDriver(context: 
   cloudDirector: () => import('./cloud-director/index.ts'),
   metal: () => import('./metal/index.ts'),
   openstack: () => import('./openstack/index.ts'),
+  azure: () => import('./azure/index.ts'),
 };
 
 /** Loads only the provider that the cluster uses. */
