@@ -29,8 +29,8 @@ export class MetalDriver implements Driver {
   readonly physical = true;
   readonly #site: Site;
   #sightings: readonly Sighting[] | undefined;
-  /** The servers that the plan has shown, by the requests' names. No other disk is erased. */
-  readonly #promised = new Map<string, Server>();
+  /** The servers that the plan has shown, by ordinal, since names change. No other disk is erased. */
+  readonly #promised = new Map<number, Server>();
 
   constructor(context: ProviderContext) {
     this.#site = new Site(context);
@@ -133,12 +133,15 @@ export class MetalDriver implements Driver {
   }
 
   /** Plans once for all newcomers, and again only for one that was not known then. */
-  #promise({ name }: MachineRequest): Server | undefined {
-    if (this.#sightings && !this.#promised.has(name)) {
+  #promise({ ordinal }: MachineRequest): Server | undefined {
+    if (this.#sightings && !this.#promised.has(ordinal)) {
       const { servers } = planServers(this.#site, this.#sightings);
-      for (const [each, server] of servers) this.#promised.set(each, server);
+      for (const each of newcomers(this.#site)) {
+        const server = this.#promised.get(each.ordinal) ?? servers.get(each.name);
+        if (server) this.#promised.set(each.ordinal, server);
+      }
     }
-    return this.#promised.get(name);
+    return this.#promised.get(ordinal);
   }
 
   async #serverFor(request: MachineRequest, signal: AbortSignal): Promise<Server | undefined> {
@@ -151,9 +154,9 @@ export class MetalDriver implements Driver {
     if (!promised || isFree(promised)) return promised;
     // The machines of a group may leave in another order than was foreseen. Two newcomers then swap.
     for (const other of newcomers(site).filter(({ groupName }) => groupName === request.groupName)) {
-      const server = this.#promised.get(other.name);
+      const server = this.#promised.get(other.ordinal);
       if (!server || !isFree(server) || !isSelected(request.group, server)) continue;
-      this.#promised.set(other.name, promised).set(request.name, server);
+      this.#promised.set(other.ordinal, promised).set(request.ordinal, server);
       return server;
     }
     return promised;

@@ -53,7 +53,10 @@ export async function sight(
   const { cluster, clusterId } = site.context;
   const claim = site.claims.all().find((each) => isClaimOn(each, server));
   const holder = holderAmong(neighbours, server);
-  if (holder) return { server, held: `belongs to the cluster "${holder.name}"` };
+  if (holder) {
+    const namesake = holder.name === cluster.metadata.name ? holder.id : undefined;
+    return { server, held: `belongs to the cluster "${holder.name}"`, namesake };
+  }
   const [{ tag, ...found }, isNode] = await Promise.all([
     askBmc(site, server, signal),
     !claim && answers(server.address, KUBELET_PORT, signal),
