@@ -147,6 +147,14 @@ describe('bare metal', () => {
     expect(JSON.stringify([blockers, warnings])).toMatch(/cannot run the action .*flash-firmware.*cexec:1/);
   });
 
+  test("takes the datacenter's image where a template leaves its own blank", async () => {
+    const { cluster, blockers } = await loadEdited('tinkerbell', /IMG_URL: .*/, "IMG_URL: ''", withCsv());
+    expect([blockers, cluster.spec.controlPlane.machine.image]).toEqual([
+      [],
+      'http://images.example.com/ubuntu-1-33.gz',
+    ]);
+  });
+
   test('with no workers, the control plane takes pods', async () => {
     const { cluster } = await loadEdited('tinkerbell', /  workerNodeGroupConfigurations:\n.*\n.*\n/, '');
     expect(cluster.spec).toMatchObject({ controlPlane: { taints: [] }, workers: [] });

@@ -18,6 +18,7 @@ export interface Template {
 /** Names and registries of actions differ between releases, so they are told by their environment and their image. */
 function purposeOf(action: Field): 'image' | 'file' | 'restart' | undefined {
   if (action.at('environment.IMG_URL').filled && !action.at('environment.ARCHIVE_TYPE').filled) return 'image';
+  if (/image2disk/.test(action.get('image').peek() ?? '')) return 'image';
   if (action.at('environment.DEST_PATH').filled && /writefile/.test(action.get('image').peek() ?? '')) return 'file';
   return /(^|[-/:])(reboot|kexec|waitdaemon)\b/.test(action.get('image').peek() ?? '') ? 'restart' : undefined;
 }
@@ -40,7 +41,8 @@ export function readTemplate({ objects }: Reading, ref: Field, disks: readonly s
     else if (purpose !== 'restart')
       action.lose('shape', `Slipway cannot run the action ${nameOf(action)}`, IN_THE_IMAGE);
   }
-  return { image, files: [...files.values()].filter((file) => file !== undefined) };
+  // A template may leave the URL blank, and the machine config's then counts.
+  return { image: image?.filled ? image : undefined, files: [...files.values()].filter((file) => file !== undefined) };
 }
 
 function imageOf(environment: Field, disks: readonly string[]): Field {
