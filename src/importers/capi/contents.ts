@@ -118,8 +118,8 @@ function commandsOf(
   return commands.some((command) => SHARES_STATE.test(command)) ? [commands.join('\n')] : kept;
 }
 
-/** A group's `files` and `commands`. */
-export function contentsOf(config: Field, context: Context): Record<string, Draft> {
+/** A group's `files` and `commands`. `earlier` are files that the provider writes before them. */
+export function contentsOf(config: Field, context: Context, earlier: readonly Draft[] = []): Record<string, Draft> {
   const floating = config === context.layout.controlPlane.config ? floatingAddressOf(config) : undefined;
   const hasKubeVip = floating !== undefined;
   const files = filesOf(config, context, floating);
@@ -127,7 +127,7 @@ export function contentsOf(config: Field, context: Context): Record<string, Draf
   const boot = config.get('bootCommands');
   if (boot.filled) boot.note('runs once, and not at every boot', 'Install a systemd unit for what must be repeated.');
   return {
-    files: files.map(({ draft }) => draft),
+    files: [...earlier, ...files.map(({ draft }) => draft)],
     commands: {
       before: commandsOf([boot, config.get('preKubeadmCommands')], { isBefore: true, hasScripts, hasKubeVip }),
       after: commandsOf([config.get('postKubeadmCommands')], { isBefore: false, hasScripts: true, hasKubeVip }),

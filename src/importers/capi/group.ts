@@ -98,7 +98,7 @@ export function groupOf(pool: Pool, machines: Machines, context: Context): Recor
     zones: zonesOf(pool, machines, context),
     os: osOf(pool, machines),
     ...registrationOf(pool, pool === context.layout.controlPlane, context.hasCloud),
-    ...contentsOf(config, context),
+    ...contentsOf(config, context, machines.files),
     rollout: rolloutOf(pool, count),
   };
 }

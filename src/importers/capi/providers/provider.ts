@@ -21,6 +21,7 @@ export interface Machines {
   readonly image?: Field;
   readonly family?: Draft;
   readonly users?: readonly Draft[];
+  readonly files?: readonly Draft[];
   readonly zones?: readonly Draft[];
   readonly pool?: boolean | undefined;
 }

@@ -165,6 +165,24 @@ one,${dhcp.mac},192.0.2.5,255.255.255.0,192.0.2.1,192.0.2.1,/dev/sda,type=cp,192
     expected,
   );
   expect((await on('Tinkerbell', cluster, machine)).codes).toEqual(['HARDWARE_MISSING']);
+
+  const templateOverride = `tasks:
+  - worker: "{{.device_1}}"
+    actions:
+      - image: image2disk
+        environment:
+          IMG_URL: http://192.0.2.2/own.gz
+          DEST_DISK: {{ index .Hardware.Disks 0 }}
+      - image: writefile
+        environment: {DEST_PATH: /etc/motd, CONTENTS: Welcome}
+      - {name: last, image: kexec}`;
+  const withTemplate = (text: string) => on('Tinkerbell', cluster, { ...machine, templateOverride: text }, [hardware]);
+  expect(await withTemplate(templateOverride)).toMatchObject({
+    controlPlane: { machine: { image: 'http://192.0.2.2/own.gz' }, files: [{ path: '/etc/motd', content: 'Welcome' }] },
+    codes: [],
+  });
+  expect((await withTemplate(templateOverride.replace('kexec', 'cexec'))).codes).toHaveLength(1);
+  expect((await withTemplate(`{{ if .a }}\n${templateOverride}`)).codes).toHaveLength(1);
 });
 
 test('a provider that Slipway lacks is named, and can still be rehearsed', async () => {
