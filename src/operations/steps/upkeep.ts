@@ -23,12 +23,12 @@ export async function wake(session: Session, machine: MachineRecord, task: Task)
   if (machine.role !== 'worker') await awaitComponents(session, machine, since, task);
 }
 
-/** A machine that the provider made is powered off and on, which also works where it cannot reboot itself. */
+/** A VM is powered off and on, which also works where it cannot reboot itself. A server may have no BMC for that. */
 async function reboot(session: Session, machine: MachineRecord, task: Task): Promise<void> {
   const { provider, record } = session;
   const seen = session.machine(machine);
   task.progress('rebooting');
-  if (machine.host !== undefined || !provider.stopMachine || !seen)
+  if (machine.host !== undefined || !provider.stopMachine || !seen || (provider.physical && seen.state === 'running'))
     return rebootHost(session.host(machine), BOOT_PATIENCE_MS, task);
   await provider.stopMachine(seen, task);
   await session.adopt(machine, await provider.ensureMachine(requestFor(record, machine), task));
