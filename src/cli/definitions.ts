@@ -21,3 +21,11 @@ export function withExamples(command: Command, examples: readonly string[]): Com
 
 export const add = (parent: Command, word: string, description: string, ...examples: string[]): Command =>
   withExamples(parent.command(word).description(description), examples);
+
+export const releaseSource = (): Option =>
+  new Option('--release-source <SOURCE>', 'where Kubernetes comes from').choices(['packages', 'upstream']);
+
+export const starter = (): Option =>
+  new Option('--provider <PROVIDER>', 'where its machines are')
+    .choices(['local', 'ssh', 'vsphere', 'cloud-director', 'metal', 'openstack', 'azure'])
+    .default('local');

@@ -1,7 +1,7 @@
 import { Argument, Command, Option } from 'commander';
 import { TOOLS } from '../compat/index.ts';
 import { addMachineCommands, addPipelineOptions } from './change-commands.ts';
-import { add, type Dispatch, name, timeout, withExamples } from './definitions.ts';
+import { add, type Dispatch, name, releaseSource, starter, timeout, withExamples } from './definitions.ts';
 import { addImportOptions } from './import-options.ts';
 import { addCertificateCommands } from './program-certs.ts';
 import { addAdoptCommand } from './program-adopt.ts';
@@ -24,8 +24,6 @@ const yes = (): Option => new Option('-y, --yes', 'agree to the listed changes w
 const pruneData = (): Option =>
   new Option('--prune-data', 'also delete the CRDs, namespaces and volumes that no add-on has any more');
 const repeated = (value: string, earlier: readonly string[] = []): string[] => [...earlier, value];
-const releaseSource = (): Option =>
-  new Option('--release-source <SOURCE>', 'where Kubernetes comes from').choices(['packages', 'upstream']);
 
 /** `configure` is applied before the commands are added, so that they inherit what it sets. */
 export function createProgram(dispatch: Dispatch, configure: (program: Command) => void = () => undefined): Command {
@@ -67,11 +65,7 @@ function addFileCommands(program: Command, dispatch: Dispatch): void {
     'slipway init prod --provider ssh -f prod.yaml',
   )
     .argument('[NAME]', 'the name of the new cluster', 'dev')
-    .addOption(
-      new Option('--provider <PROVIDER>', 'where its machines are')
-        .choices(['local', 'ssh', 'vsphere', 'cloud-director', 'metal', 'openstack', 'azure'])
-        .default('local'),
-    )
+    .addOption(starter())
     .option('-f, --file <FILE>', 'the file to write, which must not exist; - is standard output', 'cluster.yaml')
     .action((cluster, options) => dispatch(async (session) => (await specs()).init(session, cluster, options)));
 

@@ -1,8 +1,9 @@
 import type { Host } from '../host/host.ts';
+import { abortable, about } from '../host/ssh/failure.ts';
 import { SshHosts } from '../host/ssh/hosts.ts';
 import type { Login } from '../host/ssh/route.ts';
-import { SlipwayError } from '../model/error.ts';
-import { machineSubject } from '../model/finding.ts';
+import { findingOf, SlipwayError } from '../model/error.ts';
+import { clusterSubject, type Finding, machineSubject } from '../model/finding.ts';
 import type { Address, ProviderContext } from '../providers/provider.ts';
 import { sshOf } from '../spec/groups.ts';
 import { familyOf, isAddress } from '../util/cidr.ts';
@@ -54,6 +55,15 @@ export class Access {
     const host = this.#hosts.get(key) ?? this.#ssh.host(instance.name, login);
     this.#hosts.set(key, host);
     return host;
+  }
+
+  /** Whether the user's jump hosts let Slipway in, which is known before a machine is made behind them. */
+  check(signal: AbortSignal): Promise<Finding[]> {
+    const subject = clusterSubject(this.#context.cluster.metadata.name);
+    return abortable(this.#ssh.enterJumpHosts(), signal).then(
+      () => [],
+      (error: unknown) => [{ ...findingOf(about('Each machine', 'Each machine', error)), subject }],
+    );
   }
 
   close(): Promise<void> {

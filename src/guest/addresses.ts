@@ -64,10 +64,15 @@ function firstFree({ addresses = [] }: Network, taken: Set<string>): string | un
 }
 
 /** An empty text stands for DHCP, and nothing for a pool that has run out. */
-const assign = (context: Pools, { name, group }: MachineRequest, taken: Set<string>): (string | undefined)[] =>
-  (group.machine.networks ?? []).map(
-    (network, index) => givenTo(context, name)[index] || (network.addresses?.length ? firstFree(network, taken) : ''),
+function assign(context: Pools, { name, group, identity }: MachineRequest, taken: Set<string>): (string | undefined)[] {
+  // An earlier machine of this name may have left its address on record, and another may have it by now.
+  const others = identity ? [] : context.requests().filter((other) => other.name !== name);
+  const held = new Set(others.flatMap((other) => givenTo(context, other.name)));
+  const kept = givenTo(context, name).map((address) => (held.has(address) ? '' : address));
+  return (group.machine.networks ?? []).map(
+    (network, index) => kept[index] || (network.addresses?.length ? firstFree(network, taken) : ''),
   );
+}
 
 const exhausted = ({ name, groupName }: MachineRequest): Finding => ({
   code: 'ADDRESS_POOL_EXHAUSTED',

@@ -22,6 +22,8 @@ const HOST_KEY = '/etc/ssh/ssh_host_ed25519_key';
 const NEXT_KEY = '/etc/ssh/slipway_next_host_key';
 /** What a machine that is still booting may answer, besides the errors that pass by themselves. */
 const EARLY = /^(SSH_HOST_KEY_CHANGED|SSH_KEY_REFUSED|SSH_HANDSHAKE_FAILED)$/;
+/** OpenSSH shuts out a client that is turned away more often than it forgives, which it does in 1 s and in 5 s. */
+const REST_MS: Readonly<Record<string, number>> = { SSH_HOST_KEY_CHANGED: 2500, SSH_KEY_REFUSED: 5500 };
 /** Before cloud-init has written its sudoers, or while pam_nologin still turns users away. */
 const GRACE_MS = 60_000;
 
@@ -66,19 +68,22 @@ export async function awaitLogin(
   let shown: string | undefined;
   let inspectedAt = Date.now();
   let oddSince: number | undefined;
+  let failure: unknown;
+  let restsUntil = 0;
   const attempt = async (): Promise<string | undefined> => {
     if (Date.now() - inspectedAt >= (access.doorOf(seen) ? INSPECT_EVERY_MS : INSPECT_UNADDRESSED_MS)) {
       inspectedAt = Date.now();
       seen = { ...(await driver.inspect(started, signal)), name: started.name };
     }
-    let failure: unknown;
-    if (access.doorOf(seen)) {
+    if (!access.doorOf(seen)) failure = undefined;
+    else if (Date.now() >= restsUntil) {
       try {
         shown = await logIn(around, seen, guest, signal);
         return undefined;
       } catch (error) {
         signal.throwIfAborted();
         failure = error;
+        restsUntil = Date.now() + (REST_MS[codeOf(error) ?? ''] ?? 0);
       }
     }
     const refusal = codeOf(failure);

@@ -53,6 +53,8 @@ test('fixed addresses are stable, spare the gateway and the endpoint, and return
   expect(addressFindings(context)).toMatchObject([{ code: 'ADDRESS_POOL_EXHAUSTED', subject: { name: 'm3' } }]);
   context.all.splice(1, 1);
   expect(await give()).toEqual([first[0], first[2], first[1]]);
+  context.all.splice(0, 1, context.request(1));
+  expect((await fixedAddresses(context, context.request(1)))[0]?.address).toBe('10.0.0.2');
 });
 
 test('a gateway off the subnet is refused', () => {

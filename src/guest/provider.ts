@@ -56,7 +56,8 @@ export class GuestProvider implements Provider {
   }
 
   async check(signal: AbortSignal): Promise<Finding[]> {
-    return (await Promise.all([this.#driver.check(signal), this.#brought.check()])).flat();
+    const jumps = madeRequests(this.#context).length > 0 ? this.#around.access.check(signal) : [];
+    return (await Promise.all([this.#driver.check(signal), this.#brought.check(), jumps])).flat();
   }
 
   async observe(signal: AbortSignal): Promise<Inventory> {

@@ -17,7 +17,8 @@ export type Flags = readonly (readonly [name: string, value: string])[];
  * look elsewhere. A floating address must not move meanwhile, or the connections to it would be left hanging.
  */
 export function shutdownDelaySeconds({ endpoint, provider }: ClusterSpec): number {
-  if (!endpoint) return provider.ssh ? 0 : 2;
+  const { local, azure, openstack, cloudDirector } = provider;
+  if (!endpoint) return local ? 2 : (azure ?? openstack ?? cloudDirector?.loadBalancer) ? 15 : 0;
   return endpointType(endpoint) === 'floating' ? 0 : 15;
 }
 

@@ -1,10 +1,10 @@
 import type { Driver } from '../guest/driver.ts';
-import { SlipwayError } from '../model/error.ts';
-import { clusterSubject } from '../model/finding.ts';
 import { type ProviderName, providerName } from '../spec/groups.ts';
 import type { Provider, ProviderContext } from './provider.ts';
 
-const DRIVERS: Partial<Record<ProviderName, () => Promise<{ openDriver(context: ProviderContext): Driver }>>> = {
+type Load = () => Promise<{ openDriver(context: ProviderContext): Driver }>;
+
+const DRIVERS: Record<Exclude<ProviderName, 'local' | 'ssh'>, Load> = {
   vsphere: () => import('./vsphere/index.ts'),
   cloudDirector: () => import('./cloud-director/index.ts'),
   metal: () => import('./metal/index.ts'),
@@ -23,14 +23,6 @@ export async function openProvider(context: ProviderContext): Promise<Provider> 
     const { LocalProvider } = await import('./local/provider.ts');
     return new LocalProvider(context);
   }
-  const load = DRIVERS[name];
-  if (!load) {
-    throw new SlipwayError(`Provider ${name} is not available in this version of Slipway.`, {
-      code: 'PROVIDER_UNAVAILABLE',
-      subject: clusterSubject(context.cluster.metadata.name),
-      fix: 'Use provider "ssh" with machines that you have made, or "local" for containers on this computer.',
-    });
-  }
-  const [{ GuestProvider }, { openDriver }] = await Promise.all([import('../guest/provider.ts'), load()]);
+  const [{ GuestProvider }, { openDriver }] = await Promise.all([import('../guest/provider.ts'), DRIVERS[name]()]);
   return new GuestProvider(context, openDriver(context));
 }

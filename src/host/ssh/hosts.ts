@@ -86,6 +86,13 @@ export class SshHosts {
     return { hop, ...(await this.#keyring.offersFor(hop)), taken: this.#taken.get(JSON.stringify(hop)) };
   }
 
+  /** Logs in to the jump hosts that the settings name for every host, if there are any. */
+  async enterJumpHosts(): Promise<void> {
+    if (!this.#options.settings.jump?.length) return;
+    const { via } = resolveRoute({ address: 'any' }, await this.#around());
+    if (via) await this.#jump(via);
+  }
+
   /** The Match lines that might apply to these hosts but cannot be judged. Throws if the configuration is unreadable. */
   async skippedMatches(entries: readonly HostEntry[]): Promise<Directive[]> {
     const { config, defaults, localUser: local } = await this.#around();

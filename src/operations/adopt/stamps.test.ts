@@ -33,7 +33,7 @@ test('the copy on the control planes has all of the record but its secrets', asy
       inherited: [],
     },
   };
-  const text = encodeCopy(record);
+  const text = encodeCopy({ ...record, providerMemory: { engine: 'podman', 'secret/login': 'PRIVATE KEY' } });
   expect(
     ['PRIVATE KEY', 'AGE-SECRET', 'c2VjcmV0', pki.encryptionKey].filter((secret) => text.includes(secret)),
   ).toEqual([]);
