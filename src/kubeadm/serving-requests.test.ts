@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from 'vitest';
 import { allowedNames } from './serving-renewal.ts';
-import { objectionTo } from './serving-requests.ts';
+import { awaitingCertificate, objectionTo } from './serving-requests.ts';
 
 const machine = { name: 'w1', addresses: ['192.0.2.1', 'fd00::1'] };
 const own = '/O=system:nodes/CN=system:node:w1';
@@ -52,4 +52,18 @@ test.each([
   const spec = { request: request(subject, names), username, groups: ['system:nodes'], usages: ['server auth'] };
   expect(objectionTo({ metadata: { name: 'csr-abc12' }, spec }, machine) === undefined).toBe(approved);
   expect(timerApproves(spec.request, username)).toBe(approved);
+});
+
+test('a kubelet that asks again only for the addresses that a cloud controller added does not count as waiting', () => {
+  const asking = (names: string, status = {}) => ({
+    metadata: { name: 'csr' },
+    spec: { username: 'system:node:w1', request: request(own, names) },
+    status,
+  });
+  const issued = asking('IP:192.0.2.1', { certificate: 'x', conditions: [{ type: 'Approved', status: 'True' }] });
+  const [same, wider] = [asking('IP:192.0.2.1'), asking('IP:192.0.2.1,IP:203.0.113.1')];
+  expect(awaitingCertificate([issued, wider], true).size).toBe(0);
+  expect(awaitingCertificate([issued, wider], false).size).toBe(1);
+  expect(awaitingCertificate([issued, same], true).size).toBe(1);
+  expect(awaitingCertificate([wider], true).size).toBe(1);
 });

@@ -24,18 +24,24 @@ export interface KnownMachine {
   readonly aliases?: readonly string[];
 }
 
+const parse = ({ request }: SigningRequest['spec']): x509.Pkcs10CertificateRequest =>
+  new x509.Pkcs10CertificateRequest(Buffer.from(request, 'base64').toString());
+
+const namesIn = (request: x509.Pkcs10CertificateRequest): x509.JsonGeneralName[] =>
+  request
+    .getExtensions('2.5.29.17')
+    .flatMap(({ rawData }) => new x509.SubjectAlternativeNameExtension(rawData).names.toJSON());
+
 /** Why a kubelet's request for a serving certificate must not be approved for this machine, if it must not. */
 export function objectionTo({ spec }: SigningRequest, machine: KnownMachine): string | undefined {
   const user = `system:node:${machine.name}`;
   if (spec.username !== user || !spec.groups?.includes('system:nodes')) return `it was made by ${spec.username}`;
   const usage = spec.usages?.find((name) => !USAGES.has(name));
   if (usage) return `it asks for the usage "${usage}"`;
-  const request = new x509.Pkcs10CertificateRequest(Buffer.from(spec.request, 'base64').toString());
+  const request = parse(spec);
   const field = (name: string): string => request.subjectName.getField(name).join('\n');
   if (field('CN') !== user || field('O') !== 'system:nodes') return `its subject is ${request.subject}`;
-  const names = request
-    .getExtensions('2.5.29.17')
-    .flatMap(({ rawData }) => new x509.SubjectAlternativeNameExtension(rawData).names.toJSON());
+  const names = namesIn(request);
   if (names.length === 0) return 'it names no address';
   const { aliases = [] } = machine;
   const addresses = [...machine.addresses, ...aliases.filter(isAddress)].map(canonicalAddress);
@@ -54,6 +60,21 @@ export const isPending = (request: SigningRequest): boolean => !request.status?.
 
 export const requesterOf = (request: SigningRequest): string =>
   request.spec.username?.replace(/^system:node:/, '') ?? '';
+
+/**
+ * The nodes whose kubelet waits for a certificate. One that has just been issued one, and asks again only because a cloud
+ * controller has since given its Node other addresses, serves meanwhile; the control planes' timer approves that request.
+ */
+export function awaitingCertificate(requests: readonly SigningRequest[], hasCloudController: boolean): Set<string> {
+  const namesOf = ({ spec }: SigningRequest): string => JSON.stringify(namesIn(parse(spec)));
+  const isRenamed = (request: SigningRequest): boolean => {
+    const issued = requests.filter((other) => other.status?.certificate && requesterOf(other) === requesterOf(request));
+    return issued.length > 0 && issued.every((other) => namesOf(other) !== namesOf(request));
+  };
+  return new Set(
+    requests.filter((each) => isPending(each) && !(hasCloudController && isRenamed(each))).map(requesterOf),
+  );
+}
 
 export async function approve(api: KubeClient, request: SigningRequest, signal: AbortSignal): Promise<void> {
   const approved = { type: 'Approved', status: 'True', reason: 'SlipwayApproved', message: 'Matches the machine.' };

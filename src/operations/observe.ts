@@ -2,10 +2,11 @@ import { BUILTIN_NETWORK_PATH } from '../addons/builtin-network.ts';
 import type { HostFacts } from '../host/facts.ts';
 import type { Node } from '../kube/objects.ts';
 import { KUBE_PROXY_PATH } from '../kubeadm/initialize.ts';
-import { isPending, listServingRequests, requesterOf } from '../kubeadm/serving-requests.ts';
+import { awaitingCertificate, listServingRequests } from '../kubeadm/serving-requests.ts';
 import { findingOf, messageOf } from '../model/error.ts';
 import { type Finding, machineSubject } from '../model/finding.ts';
 import type { Inventory } from '../providers/provider.ts';
+import { awaitsCloudController } from '../spec/groups.ts';
 import type { MachineRecord } from '../state/record.ts';
 import { mapLimit } from '../util/concurrency.ts';
 import { within } from '../util/deadline.ts';
@@ -61,7 +62,7 @@ export async function observeApi(session: Session, outer: AbortSignal): Promise<
     return {
       nodes: new Map(nodes.map((node) => [node.metadata.name, node])),
       installed: new Set(addons.flat()),
-      awaitingCertificate: new Set(requests.filter(isPending).map(requesterOf)),
+      awaitingCertificate: awaitingCertificate(requests, awaitsCloudController(record.cluster.spec)),
     };
   } catch (error) {
     outer.throwIfAborted();
