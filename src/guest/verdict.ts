@@ -67,6 +67,9 @@ export class BootWatch {
       const fix = 'See what the provider says of it, and that its image can boot there.';
       return { code: 'MACHINE_STOPPED', message: `${name} was started, and does not run.`, fix };
     }
+    // A cloud image has no network configuration but the one that comes with its user data.
+    if (leaseless >= 90 * SECOND && seen.userDataRead === false)
+      return ignored('it has not fetched it, and so has no address');
     if (leaseless >= 90 * SECOND || (leaseless >= 0 && log.cloudInit === 'finished')) {
       return {
         code: 'NO_DHCP_LEASE',
