@@ -52,8 +52,10 @@ export class Arm {
 
   /** `doing` completes "Azure could not". */
   async call<T>(doing: string, signal: AbortSignal, use: (clients: Clients) => PromiseLike<T>): Promise<T> {
+    // Many calls share a step's signal, and Node warns of more than ten listeners on one.
+    const own = AbortSignal.any([signal]);
     try {
-      return await abortable(use(this.#clients(signal)), signal);
+      return await abortable(use(this.#clients(own)), own);
     } catch (error) {
       signal.throwIfAborted();
       throw error instanceof SlipwayError ? error : failure(doing, refusalOf(error));
