@@ -1,4 +1,5 @@
 import { storageClass } from '../../guest/storage.ts';
+import { account, authenticationReader, EVENTS, LEASES, READ, workload } from '../../guest/workloads.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { ClusterSpec } from '../../spec/schema.ts';
 import { minorOf } from '../../spec/versions.ts';
@@ -11,7 +12,6 @@ const CSI_CONTROLLER = 'csi-cinder-controllerplugin';
 const CSI_NODE = 'csi-cinder-nodeplugin';
 /** Each add-on has a Secret of its own, so that either can be turned off. */
 const SECRETS = { 'cloud-controller': 'cloud-config', csi: 'cinder-csi-config' } as const;
-const namespace = 'kube-system';
 
 /** The project's release for each minor of Kubernetes, newest first. A later minor gets the newest. */
 const RELEASES = ['1.36.0', '1.35.0', '1.34.1', '1.33.1', '1.32.1', '1.31.4', '1.30.3', '1.29.1'] as const;
@@ -22,52 +22,6 @@ const SIDECARS = [
   { since: 32, 'csi-attacher': '4.7.0', 'csi-provisioner': '5.1.0', 'csi-resizer': '1.12.0', 'csi-node-driver-registrar': '2.12.0' },
   { since: 0, 'csi-attacher': '4.4.2', 'csi-provisioner': '3.6.2', 'csi-resizer': '1.9.2', 'csi-node-driver-registrar': '2.9.2' },
 ] as const;
-
-type Permission = [group: string, resources: string, verbs: string];
-
-const READ = 'get list watch';
-const EVENTS: Permission = ['', 'events', `${READ} create update patch`];
-const LEASES: Permission = ['coordination.k8s.io', 'leases', `${READ} create update`];
-
-function account(name: string, permissions: readonly Permission[]): KubeObject[] {
-  const apiGroup = 'rbac.authorization.k8s.io';
-  const rules = permissions.map(([group, resources, verbs]) => ({
-    apiGroups: [group],
-    resources: resources.split(' '),
-    verbs: verbs.split(' '),
-  }));
-  return [
-    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name, namespace } },
-    { apiVersion: `${apiGroup}/v1`, kind: 'ClusterRole', metadata: { name }, rules },
-    {
-      apiVersion: `${apiGroup}/v1`,
-      kind: 'ClusterRoleBinding',
-      metadata: { name },
-      roleRef: { apiGroup, kind: 'ClusterRole', name },
-      subjects: [{ kind: 'ServiceAccount', name, namespace }],
-    },
-  ];
-}
-
-const workload = (kind: 'DaemonSet' | 'Deployment', name: string, pod: object): KubeObject => ({
-  apiVersion: 'apps/v1',
-  kind,
-  metadata: { name, namespace },
-  spec: {
-    selector: { matchLabels: { app: name } },
-    template: {
-      metadata: { labels: { app: name } },
-      // These pods talk to the cloud, whose names the machine resolves before the cluster's DNS is up.
-      spec: {
-        serviceAccountName: name,
-        priorityClassName: 'system-node-critical',
-        hostNetwork: true,
-        dnsPolicy: 'Default',
-        ...pod,
-      },
-    },
-  },
-});
 
 const CONTROL_PLANE = 'node-role.kubernetes.io/control-plane';
 /** Every node is tainted until the cloud controller has seen it, so it must put up with all taints. */
@@ -109,8 +63,8 @@ function controller(release: string): KubeObject[] {
       ['', 'nodes', `${READ} update patch delete`],
       ['', 'services', `${READ} update patch`],
       ['', 'nodes/status services/status', 'update patch'],
-      ['', 'configmaps', READ],
     ]),
+    authenticationReader(CONTROLLER),
     workload('DaemonSet', CONTROLLER, {
       ...ON_CONTROL_PLANES,
       containers: [container],
