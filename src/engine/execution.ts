@@ -44,7 +44,7 @@ export class Execution {
   constructor(step: Step, supervisor: Supervisor) {
     this.#step = step;
     this.#supervisor = supervisor;
-    this.#about = { step: step.id, title: step.title, subject: step.subject };
+    this.#about = { step: step.id, title: step.title, subject: { ...step.subject } };
     // A step may hand its signal to a request for each of many machines.
     setMaxListeners(0, this.#controller.signal);
   }

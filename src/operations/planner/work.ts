@@ -1,5 +1,5 @@
 import type { Step, Task } from '../../engine/step.ts';
-import { machineSubject, type Subject } from '../../model/finding.ts';
+import type { Subject } from '../../model/finding.ts';
 import type { Change } from '../../model/results.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import type { CoreAddon } from '../observe.ts';
@@ -103,7 +103,13 @@ export function machineStep(
   return {
     id: `${kind}/${machine.name}`,
     title,
-    subject: machineSubject(machine.name),
+    // A server of an inventory gets its name only when it is installed.
+    subject: {
+      kind: 'Machine',
+      get name(): string {
+        return machine.name;
+      },
+    },
     run: (task) => run(machine, task),
     ...rest,
   };

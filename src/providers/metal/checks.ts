@@ -179,10 +179,11 @@ export async function checkSite(
     chosen.includes(server) ||
     (bmcProblem?.code !== 'BMC_UNREACHABLE' && leaving.some((claim) => claim.server.name === server.name));
 
+  const boot = await site.boot();
   const found = await Promise.all([
     staleSettings(site),
     endpointFindings(site.context, signal),
-    ...(isInstalling ? [imageFindings(site, signal), (await site.boot()).check(chosen, signal)] : []),
+    ...(isInstalling ? [imageFindings(site, signal), boot.check(chosen, signal)] : []),
     ...sightings
       .filter(({ server }) => chosen.includes(server))
       .map((each) => objections(site, each, sightings, signal)),

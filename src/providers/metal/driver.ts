@@ -77,7 +77,9 @@ export class MetalDriver implements Driver {
       });
     }
     if (claim && !claimedBy(request, claim, [server])) await release(site, claim, { wipe: false }, task);
-    const installed = await install(site, await take(site, request, server, task), request, userData, task);
+    // Until it is installed, the step goes by the name that the machine was planned under.
+    const named = { ...task, progress: (detail: string): void => task.progress(`${server.name}: ${detail}`) };
+    const installed = await install(site, await take(site, request, server, named), request, userData, named);
     return instanceOf(installed, installed.machine, true);
   }
 
