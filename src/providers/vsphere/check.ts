@@ -83,7 +83,8 @@ async function accessFindings(
 ): Promise<Finding[]> {
   const [findings, needs]: [Finding[], Need[]] = [[], []];
   const check = async ({ request, size, places, template }: Growth, place: Partial<Place>): Promise<void> => {
-    const compute = place.compute && (await readCompute(vcenter, place.compute, signal));
+    const datastores = place.datastores?.map(({ ref }) => ref) ?? [];
+    const compute = place.compute && (await readCompute(vcenter, place.compute, datastores, signal));
     const count = Math.ceil((size * places.filter((each) => each.compute === place.compute).length) / places.length);
     const old = template ? template.hardwareVersion < CSI_HARDWARE_VERSION : isImported(request);
     if (compute) findings.push(...computeFindings(compute, request, count));

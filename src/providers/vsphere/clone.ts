@@ -59,12 +59,16 @@ export class Cloner {
     const template = await this.#site.template(request, task);
     const policy = await this.#site.policyIds(request, task.signal);
     const linked = isLinked(request, template);
+    const datastore = this.#site.claimDatastore(place, diskOf(request, template.disk)).ref;
+    const profile = profileOf(policy(group.machine.diskType));
     const location = {
-      datastore: this.#site.claimDatastore(place, diskOf(request, template.disk)).ref,
+      datastore,
       diskMoveType: linked ? 'createNewChildDiskBacking' : 'moveAllDiskBackingsAndDisallowSharing',
       pool: place.pool.ref,
-      host: await this.#hostFor(request, place, task.signal),
-      profile: profileOf(policy(group.machine.diskType)),
+      host: await this.#hostFor(request, place, datastore, task.signal),
+      // The VM's own policy covers only its home folder.
+      disk: profile && template.diskKeys.map((diskId) => ({ diskId, datastore, profile })),
+      profile,
     };
     const config = { instanceUuid, extraConfig: marksFor(context, name, instanceUuid, 'cloned') };
     const spec = {
@@ -95,13 +99,13 @@ export class Cloner {
     return vm;
   }
 
-  /** Without DRS a clone must name its host. It gets the one with the fewest of its group. */
-  async #hostFor(request: MachineRequest, place: Place, signal: AbortSignal): Promise<Ref | undefined> {
-    if (place.compute.ref.type !== 'ClusterComputeResource') return undefined;
-    const { drs, hosts } = await readCompute(this.#vcenter, place.compute, signal);
+  /** Without DRS vCenter takes any host, and no rule counts. So a machine gets the one with the fewest of its group. */
+  async #hostFor(request: MachineRequest, place: Place, datastore: Ref, signal: AbortSignal): Promise<Ref | undefined> {
+    if (place.compute.ref.type !== 'ClusterComputeResource' || affinityOf(request) === 'none') return undefined;
+    const { drs, hosts } = await readCompute(this.#vcenter, place.compute, [datastore], signal);
     if (drs) return undefined;
     const { groupName: group, ordinal } = request;
-    const fellows = affinityOf(request) === 'none' ? [] : await fellowsOf(this.#vcenter, request, signal);
+    const fellows = await fellowsOf(this.#vcenter, request, signal);
     for (const { instanceUuid, item } of fellows)
       this.#hosts.set(instanceUuid, { group, host: item.text('runtime.host') ?? '' });
     const load = ({ id }: Ref): number =>

@@ -5,7 +5,7 @@ import { refuseOnErrors } from '../../model/error.ts';
 import type { Finding } from '../../model/finding.ts';
 import type { MachineRequest } from '../provider.ts';
 import { tolerating } from './api/faults.ts';
-import { read, walk } from './api/properties.ts';
+import { type Item, read, walk } from './api/properties.ts';
 import { perform } from './api/tasks.ts';
 import type { VCenter } from './api/vcenter.ts';
 import { type Fields, type Ref, typed, type Xml } from './api/xml.ts';
@@ -18,20 +18,30 @@ import { findVm, uuidFor, type Vm } from './vms.ts';
 export interface Compute {
   readonly entity: Entity;
   readonly drs: boolean;
-  /** Those that can run a VM. */
+  /** Those that are in service, and reach one of the datastores. */
   readonly hosts: readonly Ref[];
   readonly rules: readonly Xml[];
   readonly vmGroups: readonly Xml[];
 }
 
-export async function readCompute({ soap }: VCenter, entity: Entity, signal: AbortSignal): Promise<Compute> {
+export async function readCompute(
+  { soap }: VCenter,
+  entity: Entity,
+  datastores: readonly Ref[],
+  signal: AbortSignal,
+): Promise<Compute> {
   const members = entity.item.list('host').map(({ asRef }) => asRef);
   const [[item], hosts] = await Promise.all([
     read(soap, [entity.ref], ['configurationEx'], signal),
-    read(soap, members, ['runtime.connectionState', 'runtime.inMaintenanceMode'], signal),
+    read(soap, members, ['runtime.connectionState', 'runtime.inMaintenanceMode', 'datastore'], signal),
   ]);
   const configuration = item?.get('configurationEx');
-  const isOut = (host: (typeof hosts)[number]): boolean =>
+  const reaches = (host: Item): boolean =>
+    datastores.length === 0 ||
+    !host.get('datastore') ||
+    host.list('datastore').some(({ content }) => datastores.some(({ id }) => id === content));
+  const isOut = (host: Item): boolean =>
+    !reaches(host) ||
     host.text('runtime.inMaintenanceMode') === 'true' ||
     (host.text('runtime.connectionState') ?? 'connected') !== 'connected';
   const out = new Set(hosts.filter(isOut).map(({ ref }) => ref.id));
@@ -62,7 +72,7 @@ export function computeFindings(
     findings.push(notFound({ ...missing, code: 'VSPHERE_VM_GROUP_NOT_FOUND', subject: SUBJECT }));
   }
   if (hosts.length === 0) {
-    const message = `No host of ${entity.path} is connected and out of maintenance.`;
+    const message = `No host of ${entity.path} is connected, out of maintenance and able to reach the datastore.`;
     return [...findings, finding('VSPHERE_NO_CAPACITY', message, 'Bring one back, or name another compute cluster.')];
   }
   const required = antiAffinity === 'required';
@@ -104,7 +114,12 @@ export async function arrange(
   const { placement, antiAffinity } = request.group.machine;
   const entity = catalog.ownerOf(vm.item.text('resourcePool'));
   if (!entity || (!placement && affinityOf(request) === 'none')) return;
-  const compute = await readCompute(vcenter, entity, task.signal);
+  const compute = await readCompute(
+    vcenter,
+    entity,
+    vm.item.list('datastore').map(({ asRef }) => asRef),
+    task.signal,
+  );
   if (placement) {
     refuseOnErrors(computeFindings(compute, request, 1));
     const members = membersOf(compute.vmGroups.find((each) => each.text('name') === placement));

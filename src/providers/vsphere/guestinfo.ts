@@ -2,7 +2,7 @@ import type { FixedAddress } from '../../guest/addresses.ts';
 import type { Boot, Signs } from '../../guest/driver.ts';
 import { networkConfig } from '../../guest/metadata.ts';
 import type { MachineRequest, ProviderContext } from '../provider.ts';
-import { cardsOf, guestAddressesOf, identityOf, type Vm } from './vms.ts';
+import { cardsOf, guestAddressesOf, identityOf, MARK, type Vm } from './vms.ts';
 
 const USER_DATA = 'guestinfo.userdata';
 const base64 = (text: string): string => Buffer.from(text).toString('base64');
@@ -39,6 +39,9 @@ export function signsOf(vm: Vm, context: ProviderContext): Signs {
   const { item, extra } = vm;
   const agent = item.text('guest.toolsRunningStatus') === 'guestToolsRunning';
   const blanked = (extra.get(USER_DATA) ?? '').replace(/[-\s]/g, '') === '';
+  const hostname = agent ? item.text('guest.hostName') : undefined;
+  // cloud-init sets the host name and blanks its user data before it touches the network.
+  const unread = hostname !== undefined && hostname.split('.')[0] !== extra.get(MARK.machine)?.split('.')[0];
   const unplugged = cardsOf(vm).some((card) => vm.on && card.text('connectable.status') === 'unrecoverableError');
   const facts = [
     `${item.text('runtime.powerState')}, and ${item.text('runtime.connectionState')}`,
@@ -49,8 +52,8 @@ export function signsOf(vm: Vm, context: ProviderContext): Signs {
   return {
     agent,
     guestAddresses: agent ? guestAddressesOf(vm, context) : undefined,
-    hostname: agent ? item.text('guest.hostName') : undefined,
-    userDataRead: blanked || undefined,
+    hostname,
+    userDataRead: blanked || (unread ? false : undefined),
     evidence: facts.map((text) => ({ source: 'vCenter', text })),
   };
 }

@@ -16,6 +16,7 @@ const ITEM = 'content/library/item';
 const SESSION = `${ITEM}/update-session`;
 const DEFAULT_LIBRARY = 'slipway';
 const UPLOAD_TIMEOUT_MS = 600_000;
+const UNFINISHED = 'Slipway has not finished importing this.';
 const BLOCK = 512;
 
 export const imageError = ({ name }: ImageSource, reason: string): SlipwayError =>
@@ -96,11 +97,14 @@ async function upload(
   await rest.call({ path: target, method: 'PUT', headers, body, purpose, timeoutMs: UPLOAD_TIMEOUT_MS }, task.signal);
 }
 
-async function fill({ rest, context }: VCenter, item: string, source: ImageSource, task: Task): Promise<void> {
+async function fill(
+  rest: Rest,
+  item: string,
+  source: ImageSource,
+  { path, members }: { path: string; members: readonly Member[] },
+  task: Task,
+): Promise<void> {
   const { signal } = task;
-  const path = await downloadImage(context, source, task);
-  const members = await membersOf(path).catch(() => []);
-  if (!members[0]?.name.endsWith('.ovf')) throw imageError(source, 'it is not an OVA file');
   const purpose = `import ${source.name}`;
   const session = await rest.call<string>(
     { path: SESSION, json: { create_spec: { library_item_id: item } }, purpose },
@@ -123,21 +127,23 @@ export async function ensureItem(vcenter: VCenter, source: ImageSource, datastor
   const { signal } = task;
   const { name, checksum } = source;
   const purpose = `import ${name}`;
-  const library_id = (await findLibrary(vcenter, signal)) ?? (await createLibrary(vcenter, datastore, signal));
-  const [known] = await rest.list(
-    { path: `${ITEM}?~action=find`, json: { spec: { library_id, name } }, purpose },
-    signal,
-  );
+  const library = await findLibrary(vcenter, signal);
+  const find = { path: `${ITEM}?~action=find`, json: { spec: { library_id: library, name } }, purpose };
+  const [known] = library ? await rest.list(find, signal) : [];
   if (known) {
     const { description } = await rest.call<{ description?: string }>({ path: pathOf(ITEM, known), purpose }, signal);
-    if (description === checksum) return known;
+    if (description !== UNFINISHED) return known;
     await rest.call({ path: pathOf(ITEM, known), method: 'DELETE', purpose }, signal).catch(tolerating('not_found'));
   }
-  const json = { create_spec: { library_id, name, type: 'ovf', description: 'Unfinished' } };
+  const path = await downloadImage(vcenter.context, source, task);
+  const members = await membersOf(path).catch(() => []);
+  if (!members[0]?.name.endsWith('.ovf')) throw imageError(source, 'it is not an OVA file');
+  const library_id = library ?? (await createLibrary(vcenter, datastore, signal));
+  const json = { create_spec: { library_id, name, type: 'ovf', description: UNFINISHED } };
   const item = await rest.call<string>({ path: ITEM, json, purpose }, signal).catch((error: unknown) => {
     throw faultOf(error) === 'already_exists' ? notYet(`Another command is importing ${name}.`) : error;
   });
-  await fill(vcenter, item, source, task);
+  await fill(rest, item, source, { path, members }, task);
   const update = { update_spec: { description: checksum } };
   await rest.call({ path: pathOf(ITEM, item), method: 'PATCH', json: update, purpose, repeatable: true }, signal);
   return item;

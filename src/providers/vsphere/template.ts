@@ -21,6 +21,7 @@ export interface Template {
   /** The size of its first disk, and the space that its files take, in bytes. */
   readonly disk: number;
   readonly used: number;
+  readonly diskKeys: readonly string[];
   readonly hardwareVersion: number;
   readonly description: string;
 }
@@ -35,13 +36,14 @@ export async function readTemplate(
   const config = ['template', 'version', 'guestFullName', 'hardware.device'].map((each) => `config.${each}`);
   const [item] = await read(soap, [ref], [...config, 'snapshot.currentSnapshot', 'summary.storage.committed'], signal);
   if (!item) throw notYet(`The template ${path} has just been removed.`);
-  const disk = item.list('config.hardware.device').find(({ kind }) => kind === 'VirtualDisk');
+  const disks = item.list('config.hardware.device').filter(({ kind }) => kind === 'VirtualDisk');
   return {
     ref,
     path,
     isTemplate: item.text('config.template') === 'true',
     snapshot: item.get('snapshot.currentSnapshot')?.asRef,
-    disk: Number(disk?.text('capacityInKB') ?? 0) * 1024,
+    disk: Number(disks[0]?.text('capacityInKB') ?? 0) * 1024,
+    diskKeys: disks.flatMap((disk) => disk.text('key') ?? []),
     used: Number(item.text('summary.storage.committed') ?? 0),
     hardwareVersion: hardwareVersionOf(item.text('config.version')),
     description: item.text('config.guestFullName') ?? '',

@@ -32,6 +32,7 @@ const PROPERTIES = [
   ...['net', 'hostName', 'toolsRunningStatus'].map((each) => `guest.${each}`),
   'name',
   'resourcePool',
+  'datastore',
   INSTANCE_UUID,
 ];
 

@@ -2,6 +2,7 @@ import { afterAll, afterEach, beforeAll } from 'vitest';
 import { BackedCluster, STAND_IN } from '../backed/cluster.ts';
 import { type Backing, type BackingKind, startBacking } from '../backed/index.ts';
 import { Subject } from '../conformance-subject.ts';
+import { Lab } from './lab.ts';
 import { LOGIN, SimulatedVcenter, TEMPLATE } from './vcenter.ts';
 
 /** Free in the bed's network, outside its DHCP range. */
@@ -13,6 +14,7 @@ export class TestSite {
   vcenter!: SimulatedVcenter;
   readonly #clusters: BackedCluster[] = [];
   readonly #subjects: Subject[] = [];
+  readonly #labs: Lab[] = [];
 
   constructor(kind: BackingKind) {
     beforeAll(async () => {
@@ -24,6 +26,7 @@ export class TestSite {
       await this.vcenter.set({});
       for (const cluster of this.#clusters.splice(0)) await cluster.dispose();
       for (const subject of this.#subjects.splice(0)) await subject.close();
+      for (const lab of this.#labs.splice(0)) await lab.dispose();
     });
     afterAll(async () => {
       await this.vcenter?.stop();
@@ -50,6 +53,12 @@ export class TestSite {
     const cluster = new BackedCluster(name, spec, { backing: this.backing, env, findVm });
     this.#clusters.push(cluster);
     return cluster;
+  }
+
+  /** For the driver alone. */
+  lab(spec: object): Lab {
+    this.#labs.push(new Lab(spec));
+    return this.#labs.at(-1)!;
   }
 
   /** For the provider alone. */

@@ -115,6 +115,11 @@ export class SimulatedVcenter {
     await this.#order({ attachVolume: [name] });
   }
 
+  /** Puts a VM's files out of vCenter's reach, or back within it. */
+  async toggleLost(name: string): Promise<void> {
+    await this.#order({ toggleLost: [name] });
+  }
+
   state(): Promise<State> {
     return this.#order({});
   }

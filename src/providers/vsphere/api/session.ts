@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { untilAborted } from '../../../release/upstream/routes.ts';
 
 /** A login that all calls share, and that the first call to find it expired replaces. */
@@ -14,6 +15,8 @@ export class Session<T> {
     isExpiry: (error: unknown) => boolean,
     signal: AbortSignal,
   ): Promise<R> {
+    // Many calls run side by side under one signal.
+    setMaxListeners(0, signal);
     for (let attempt = 1; ; attempt++) {
       const used = (this.#current ??= this.#logIn());
       const forget = (): void => {

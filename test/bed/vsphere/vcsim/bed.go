@@ -31,6 +31,8 @@ type Orders struct {
 	Guests   map[string]Guest
 	// VMs to attach a persistent volume to.
 	AttachVolume []string
+	// VMs whose datastore is to be lost, or to come back.
+	ToggleLost []string
 }
 
 type VM struct {
@@ -61,7 +63,10 @@ type State struct {
 	DestroyedVolumes []string `json:"destroyedVolumes"`
 }
 
-var settings = Settings{FreeGiB: 4000}
+var (
+	settings = Settings{FreeGiB: 4000}
+	lost     = map[string]*types.VirtualMachineConfigInfo{}
+)
 
 func pathOf(ref *reference) string {
 	if ref == nil {
@@ -104,7 +109,8 @@ func furnish() {
 		config := cluster.ConfigurationEx.(*types.ClusterConfigInfoEx)
 		config.DrsConfig.Enabled = types.NewBool(cluster.Name == "DC0_C0")
 		config.Group = append(config.Group, &types.ClusterVmGroup{ClusterGroupInfo: types.ClusterGroupInfo{Name: "licensed"}})
-		cluster.Network = named("Datacenter", "DC0").(*simulator.Datacenter).Network
+		folder := named("Datacenter", "DC0").(*simulator.Datacenter).NetworkFolder
+		cluster.Network = simulator.Map.Get(folder).(*simulator.Folder).ChildEntity
 	}
 }
 
@@ -200,6 +206,13 @@ func obey(orders Orders) State {
 		disk := devices.CreateDisk(controller, vm.Datastore[0], "[LocalDS_0] fcd/"+name+".vmdk")
 		disk.Key, disk.CapacityInKB, disk.VDiskId = 2099, gib/1024, &types.ID{Id: "volume-of-" + name}
 		vm.Config.Hardware.Device = append(devices, disk)
+	}
+	for _, name := range orders.ToggleLost {
+		vm := named("VirtualMachine", name).(*simulator.VirtualMachine)
+		if lost[name] == nil {
+			lost[name] = &types.VirtualMachineConfigInfo{}
+		}
+		vm.Config, lost[name] = lost[name], vm.Config
 	}
 	state := State{Rules: []string{}, DestroyedVolumes: destroyedVolumes}
 	for _, each := range simulator.Map.All("VirtualMachine") {

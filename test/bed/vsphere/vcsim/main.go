@@ -21,11 +21,13 @@ import (
 
 func must(err error) {
 	if err != nil {
-		log.Panic(err)
+		panic(err)
 	}
 }
 
 func main() {
+	// The simulator logs what is no error. A panic is still printed.
+	log.SetOutput(io.Discard)
 	model := simulator.VPX()
 	model.Host, model.Cluster, model.Pool, model.Datastore, model.Pod = 0, 2, 1, 3, 1
 	model.Machine, model.OpaqueNetwork, model.Autostart = 1, 1, false
@@ -42,7 +44,8 @@ func main() {
 	var turn sync.Mutex
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(err)
-	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := http.Server{ErrorLog: log.New(os.Stderr, "", 0)}
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			return
@@ -64,7 +67,8 @@ func main() {
 		} else {
 			serveSOAP(w, r, body, forward)
 		}
-	}))
+	})
+	go server.Serve(listener)
 	fmt.Println(listener.Addr())
 	io.Copy(io.Discard, os.Stdin)
 }

@@ -86,9 +86,6 @@ func objection(vm *simulator.VirtualMachine, call *simulator.Method) types.BaseM
 		if other := simulator.Map.FindByName(request.Name, simulator.Map.Get(request.Folder).(*simulator.Folder).ChildEntity); other != nil {
 			return &types.DuplicateName{Name: request.Name, Object: other.Reference()}
 		}
-		if pool := request.Spec.Location.Pool; pool != nil && request.Spec.Location.Host == nil && !strings.Contains(pathOf(pool), "/DC0_C0/") {
-			return &types.InvalidArgument{InvalidProperty: "spec.location.host"}
-		}
 		if request.Spec.Location.DiskMoveType == "createNewChildDiskBacking" && request.Spec.Snapshot == nil {
 			return &types.InvalidArgument{InvalidProperty: "spec.snapshot"}
 		}
