@@ -118,7 +118,9 @@ export function remoteConformance(name: string, start: StartRemote, options: { d
 
     test("delete finds everything by the cluster's id alone, and nothing else", async ({ skip }) => {
       skip(Boolean(remote.unmarked), 'only the state knows whose a machine is');
-      await clusters.add('beta').create();
+      const beta = clusters.add('beta');
+      await beta.create();
+      await beta.close();
       const theirs = await inventory();
       const alpha = clusters.add('alpha').withWorkers(1);
       await alpha.create();

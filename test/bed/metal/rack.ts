@@ -96,7 +96,7 @@ export async function startRack(backing: Backing, slots: readonly Slot[]): Promi
 }
 
 /** An EKS Anywhere cluster on machines of type `cp` and `worker`. */
-export const eksaFile = (name: string, imageUrl: string, workers: number): string =>
+export const eksaFile = (name: string, imageUrl: string, workers: number, workerImageUrl = imageUrl): string =>
   [
     {
       kind: 'Cluster',
@@ -122,12 +122,12 @@ export const eksaFile = (name: string, imageUrl: string, workers: number): strin
     {
       kind: 'TinkerbellDatacenterConfig',
       metadata: { name },
-      spec: { tinkerbellIP: NETWORK.gateway.replace(/1$/, '201'), osImageURL: imageUrl },
+      spec: { tinkerbellIP: NETWORK.gateway.replace(/1$/, '201') },
     },
     ...['cp', 'worker'].map((type) => ({
       kind: 'TinkerbellMachineConfig',
       metadata: { name: type },
-      spec: { osFamily: 'ubuntu', hardwareSelector: { type } },
+      spec: { osFamily: 'ubuntu', hardwareSelector: { type }, osImageURL: type === 'cp' ? imageUrl : workerImageUrl },
     })),
   ]
     .map((object) => stringify({ apiVersion: 'anywhere.eks.amazonaws.com/v1alpha1', ...object }))

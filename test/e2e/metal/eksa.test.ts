@@ -50,11 +50,13 @@ test('eksa create cluster makes one control plane and two workers of a hardware 
   expect((await cluster.plan()).changes).toEqual([]);
 });
 
-test('a worker is replaced on the spare, and its server is given back', async ({ skip }) => {
+test('a new image is rolled over both workers with one spare', async ({ skip }) => {
   skip(jobs()[2] === '', 'no cluster was made');
-  const { json, seconds } = await cluster.machineCommand('replace', 'rack3');
-  measured('replace a worker', seconds);
-  expect(json.proof.ok).toBe(true);
+  const image = rack.image.image.replace('.raw', '-new.raw');
+  cluster.writeForeign(eksaFile(cluster.name, rack.image.image, 2, image), [...LIFTS, '--hardware-csv', csv]);
+  const { changes } = await cluster.plan();
+  expect(changes.flatMap(({ reason }) => /erases .* of (\w+)/.exec(reason)?.[1] ?? [])).toEqual(['rack4', 'rack2']);
+  await cluster.change('replace two workers');
   expect(await names()).toEqual(['rack1', 'rack2', 'rack4']);
   const { server, redfish } = rack.machines[2]!;
   expect([server.isOn(), redfish?.service.tag]).toEqual([false, '']);
@@ -65,6 +67,6 @@ test('delete --wipe erases the disks of its machines alone, and powers them off'
   const { seconds } = await cluster.cli.ok('delete', cluster.name, '--yes', '--wipe', '--timeout=2m');
   measured('delete --wipe', seconds);
   const wiped = 'install sda,wipe sda';
-  expect(jobs()).toEqual([wiped, wiped, 'install sda', wiped]);
+  expect(jobs()).toEqual([wiped, `install sda,${wiped}`, 'install sda', wiped]);
   expect(rack.machines.filter(({ server, redfish }) => server.isOn() || redfish?.service.tag)).toEqual([]);
 });

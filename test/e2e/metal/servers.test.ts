@@ -132,3 +132,20 @@ test("a BMC that has come to be another machine's does not get the order to powe
   await stranger.stop();
   expect([error, other.on]).toMatchObject([{ code: 'BMC_MISMATCH' }, true]);
 });
+
+test('an interrupted installation begins again on its server, with the MAC address as it has been corrected', async () => {
+  metal = { machines: [{ ...ipmi.entry, mac: '52:54:00:10:00:99' }, redfish.entry] };
+  const alpha = clusters.add('alpha');
+  const interrupt = new AbortController();
+  const stuck = (await alpha.open()).ensureMachine(alpha.requests[0]!, { ...task(), signal: interrupt.signal });
+  await Promise.race([stuck, vi.waitUntil(() => ipmi.server.isOn(), 60_000)]);
+  interrupt.abort(new Error('Interrupted.'));
+  await expect(stuck).rejects.toThrow('Interrupted.');
+  await alpha.close();
+
+  const machines = alpha.cluster.spec.provider.metal!.machines!;
+  machines[0]!.mac = ipmi.entry.mac;
+  machines.reverse();
+  expect((await alpha.create()).machine.name).toBe('rack1');
+  expect([ipmi.server.jobs, redfish.server.starts]).toEqual([['install sda'], []]);
+});
