@@ -23,7 +23,7 @@ export class Access {
   readonly #context: ProviderContext;
   readonly #ledger: Ledger;
   readonly #ssh: SshHosts;
-  readonly #hosts = new Map<string, Host>();
+  readonly #hosts = new Map<string, { readonly host: Host; readonly login: Login }>();
 
   constructor(context: ProviderContext, ledger: Ledger) {
     const { cluster, env, recall, remember, secret } = context;
@@ -52,9 +52,13 @@ export class Access {
   host(instance: Instance, hostKey?: string): Host {
     const login = this.#loginTo(instance, hostKey);
     const key = JSON.stringify([instance.name, login]);
-    const host = this.#hosts.get(key) ?? this.#ssh.host(instance.name, login);
-    this.#hosts.set(key, host);
+    const host = this.#hosts.get(key)?.host ?? this.#ssh.host(instance.name, login);
+    this.#hosts.set(key, { host, login });
     return host;
+  }
+
+  async hangUp(name: string): Promise<void> {
+    for (const { host, login } of this.#hosts.values()) if (host.name === name) await this.#ssh.hangUp(login);
   }
 
   /** Whether the user's jump hosts let Slipway in, which is known before a machine is made behind them. */

@@ -147,7 +147,7 @@ export class GuestProvider implements Provider {
     if (instance) await this.#driver.remove(instance, task, removal, this.#hostIfUp(instance));
     if (known && !isIt(known)) return;
     this.#instances.delete(name);
-    await this.#around.ledger.forget(name);
+    await Promise.all([this.#around.access.hangUp(name), this.#around.ledger.forget(name)]);
   }
 
   removeInfrastructure(task: Task, removal: Removal = KEEP_DISKS): Promise<Finding[] | void> {

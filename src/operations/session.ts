@@ -155,6 +155,11 @@ export class Session {
     return this.update(() => Object.assign(recorded, { identity, addresses: [...addresses], ...cloud }));
   }
 
+  /** Takes note that the provider has destroyed a machine. */
+  forget({ name }: MachineRecord): void {
+    this.#machines.delete(name);
+  }
+
   /** The machine as last seen, unless another has taken its name. */
   machine({ name, identity }: MachineRecord): Machine | undefined {
     const machine = this.#machines.get(name);

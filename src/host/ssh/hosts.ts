@@ -86,6 +86,15 @@ export class SshHosts {
     return { hop, ...(await this.#keyring.offersFor(hop)), taken: this.#taken.get(JSON.stringify(hop)) };
   }
 
+  /** Ends the connection to a host that is gone, and with it all that is tunnelled there and would otherwise hang. */
+  async hangUp(entry: Login): Promise<void> {
+    const pending = this.#connections.get(JSON.stringify(resolveRoute(entry, await this.#around())));
+    void pending?.then(
+      (connection) => connection.close(),
+      () => undefined,
+    );
+  }
+
   /** Logs in to the jump hosts that the settings name for every host, if there are any. */
   async enterJumpHosts(): Promise<void> {
     if (!this.#options.settings.jump?.length) return;

@@ -153,7 +153,8 @@ export async function retire(
   task: Task,
 ): Promise<void> {
   const { record, provider } = session;
-  const live = condition === 'live';
+  // An earlier attempt may have got as far as destroying it.
+  const live = condition === 'live' && session.machine(machine) !== undefined;
   const isNode = machine.role !== 'etcd';
   await requireSpare(session, machine, 'remove', task);
   if (!machine.leaving?.final) {
@@ -173,6 +174,7 @@ export async function retire(
   // A host that did not answer, or is another by now, is never touched.
   const seen = machine.host !== undefined && condition === 'dead' ? undefined : session.machine(machine);
   if (seen) await provider.removeMachine(seen, task);
+  if (machine.host === undefined) session.forget(machine);
   if (isNode) await forgetNode(session, machine, task);
   await session.update(() => (record.machines = record.machines.filter((each) => each !== machine)));
 }
