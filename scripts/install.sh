@@ -39,6 +39,7 @@ if [ "$(uname)" = Linux ]; then
     need docker-registry docker-registry
     need tinyproxy tinyproxy-bin
     need age age
+    need xmllint libxml2-utils
     need gpg gpg
     need gpg-agent gpg-agent
   fi
