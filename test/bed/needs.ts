@@ -56,6 +56,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'recover/race': [age],
   'recover/timer': [age],
   'ssh/system': [vm],
+  'vsphere/adopt': [previous],
 };
 
 /** What a test file needs from the package registries, which it cannot reach itself. All of it is cached. */
