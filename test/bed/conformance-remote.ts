@@ -71,6 +71,7 @@ export function remoteConformance(name: string, start: StartRemote, options: { d
       await expect.poll(running, { timeout: 10_000 }).toEqual([]);
     }
 
+    /** How many things exist with one cluster of three machines. */
     let usual: number | undefined;
     /** Creates and deletes three machines under the rule, which must end in just as many things as without one. */
     async function expectUnharmed(rule: Rule): Promise<void> {
@@ -106,6 +107,7 @@ export function remoteConformance(name: string, start: StartRemote, options: { d
     test('all pages of machines are seen, and removing one leaves the others', async () => {
       const alpha = clusters.add('alpha').withWorkers(2);
       const { machines } = await alpha.create();
+      usual = (await inventory()).length;
       alpha.record({ machines });
       await alpha.close();
       expect(new Set(machines.flatMap(({ identity, addresses }) => [identity, addresses[0]])).size).toBe(6);

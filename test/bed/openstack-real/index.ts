@@ -4,6 +4,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { waitUntil } from '../../../src/engine/wait.ts';
 import { lastLines } from '../../../src/util/process.ts';
 import { Enclosure } from '../backed/enclosure.ts';
@@ -14,6 +15,8 @@ import { copyFiles, LAYERS } from './install.ts';
 import { Account, CINDER, GLANCE, KEYSTONE, NEUTRON, NOVA, OCTAVIA, REGION, SERVICES } from './operator.ts';
 
 const START_MS = 1_200_000;
+/** `token_cache_time` in files/configure.sh. */
+const TOKEN_CACHE_MS = 5000;
 
 async function startServices(directory: string): Promise<Enclosure> {
   await copyFiles(directory);
@@ -116,12 +119,10 @@ export async function startRealOpenStack() {
       );
       return (await Promise.all(lines)).flat();
     },
-    /** Setting a password revokes its user's tokens, and those that are issued in the same second. */
+    /** Setting a password revokes its user's tokens, which a service notices when it has forgotten its verdict. */
     async expireSessions(): Promise<void> {
       await operator.call('PATCH', `${KEYSTONE}/users/${userId}`, { user: { password: USER.password } });
-      await eventually(directory, async () =>
-        (await Account.logIn(USER.name, USER.password, USER.project)).call('GET', `${KEYSTONE}/auth/projects`),
-      );
+      await sleep(TOKEN_CACHE_MS + 1000);
     },
     stop,
   };

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll } from 'vitest';
+import { afterAll, beforeAll, vi } from 'vitest';
 import { startBacking } from '../../bed/backed/index.ts';
 import { measured } from '../../bed/cluster.ts';
 import { remoteConformance } from '../../bed/conformance-remote.ts';
@@ -8,11 +8,14 @@ import { openStackContract } from '../../bed/openstack/contract.ts';
 const machine = { image: 'debian-13', size: 'm1.medium' };
 let cloud: RealOpenStack;
 
+// The services need half a minute of CPU time for each cluster.
+vi.setConfig({ testTimeout: 1_800_000, hookTimeout: 1_800_000 });
+
 beforeAll(async () => {
   const started = performance.now();
   cloud = await startRealOpenStack();
   measured("start of OpenStack's services", (performance.now() - started) / 1000);
-}, 1_800_000);
+});
 afterAll(() => cloud?.stop());
 
 openStackContract('the real services', async () => {

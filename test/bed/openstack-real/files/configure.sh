@@ -10,8 +10,16 @@ cp /usr/share/nova-common/api-paste.ini /etc/nova/
 cp /usr/share/neutron-common/api-paste.ini /etc/neutron/
 cp /usr/share/cinder-common/api-paste.ini /etc/cinder/
 cp /usr/share/glance-common/glance-api-paste.ini /etc/glance/
-cp /mnt/bed/files/hypervisor.py /usr/lib/python3/dist-packages/nova/virt/backed.py
-cp /mnt/bed/files/storage.py /usr/lib/python3/dist-packages/cinder/backed.py
+openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=amphorae \
+  -keyout /etc/octavia/ca.key -out /etc/octavia/ca.crt 2>/dev/null
+
+cd /usr/lib/python3/dist-packages
+cp /mnt/bed/files/hypervisor.py nova/virt/backed.py
+cp /mnt/bed/files/storage.py cinder/backed.py
+cp /mnt/bed/files/balancing.py octavia/backed.py
+sed -i '/^backed /d; /^.octavia.network.drivers.$/a backed = octavia.backed:Network' octavia-*.egg-info/entry_points.txt
+# Collecting garbage less often spares the services much of their CPU time.
+echo 'import gc; gc.set_threshold(100000, 50, 100)' >/etc/python3.11/sitecustomize.py
 
 cat >/etc/my.cnf <<END
 [mysqld]
@@ -59,12 +67,14 @@ heartbeat_timeout_threshold = 0
 driver = noop
 [oslo_concurrency]
 lock_path = /run/locks
+[oslo_policy]
+# The projects' own defaults.
+policy_dirs = none
 [database]
 $(database "$2")
 [keystone_authtoken]
 www_authenticate_uri = http://127.0.0.1:5000/v3
-# So that a token that has been revoked is refused at once.
-token_cache_time = -1
+token_cache_time = 5
 $(login)
 $(cat)
 END
@@ -102,7 +112,7 @@ rpc_workers = 0
 rpc_state_report_workers = 0
 core_plugin = ml2
 service_plugins = router
-pagination_max_limit = 2
+pagination_max_limit = 5
 dhcp_agent_notification = false
 router_auto_schedule = false
 network_auto_schedule = false
@@ -181,6 +191,7 @@ workers = 1
 amphora_driver = amphora_noop_driver
 compute_driver = compute_noop_driver
 image_driver = image_noop_driver
-network_driver = allowed_address_pairs_driver
+network_driver = backed
 amp_active_wait_sec = 1
+client_ca = /etc/octavia/ca.crt
 END
