@@ -105,7 +105,13 @@ async function accessFindings(
     needs.push({ on: root, privileges: TAGGING, otherwise: "the VMs may not get the cluster's tag" });
   // One that exists may have permissions of its own, which this API cannot see.
   if (growth.some(({ request }) => isImported(request)) && !(await findLibrary(vcenter, signal))) {
-    const privileges = ['CreateLocalLibrary', 'AddLibraryItem', 'UpdateLibraryItem', 'UpdateSession'];
+    const privileges = [
+      'CreateLocalLibrary',
+      'AddLibraryItem',
+      'UpdateLibraryItem',
+      'DeleteLibraryItem',
+      'UpdateSession',
+    ];
     needs.push({ on: root, privileges: privileges.map((name) => `ContentLibrary.${name}`) });
   }
   return [...findings, ...(await privilegeFindings(vcenter.soap, needs, signal))];

@@ -10,13 +10,17 @@ export const EKSA_LOGIN = {
 export interface EksaShape {
   readonly name: string;
   readonly workers: number;
-  /** On top of those of the datacenter's and the machines' configuration. */
+  /** On top of the fields of the cluster, the datacenter and the machines. */
+  readonly cluster?: object;
   readonly datacenter?: object;
   readonly machines?: object;
 }
 
 /** An EKS Anywhere file with three etcd machines and two control planes, on Ubuntu. */
-export function eksaFile(vcenter: SimulatedVcenter, { name, workers, datacenter, machines }: EksaShape): string {
+export function eksaFile(
+  vcenter: SimulatedVcenter,
+  { name, workers, cluster, datacenter, machines }: EksaShape,
+): string {
   const object = (kind: string, suffix: string, spec: object) => ({
     apiVersion: 'anywhere.eks.amazonaws.com/v1alpha1',
     kind,
@@ -49,6 +53,7 @@ export function eksaFile(vcenter: SimulatedVcenter, { name, workers, datacenter,
       controlPlaneConfiguration: { count: 2, endpoint: { host: ENDPOINT }, machineGroupRef: ref('-cp') },
       externalEtcdConfiguration: { count: 3, machineGroupRef: ref('-etcd') },
       workerNodeGroupConfigurations: [{ name: 'md-0', count: workers, machineGroupRef: ref('') }],
+      ...cluster,
     }),
     object('VSphereDatacenterConfig', '', {
       server: vcenter.server,
@@ -59,7 +64,7 @@ export function eksaFile(vcenter: SimulatedVcenter, { name, workers, datacenter,
       ...datacenter,
     }),
     machine('-cp', 8192),
-    machine('-etcd', 4096),
+    ...(cluster && 'externalEtcdConfiguration' in cluster ? [] : [machine('-etcd', 4096)]),
     machine('', 16_384),
   ];
   return documents.map((document) => stringify(document)).join('---\n');
