@@ -82,3 +82,13 @@ test.each([
     ['warning FEATURE_UNAVAILABLE', 'warning FEATURE_UNAVAILABLE'],
   ],
 ])('what {%s} cannot have is %j', (spec, expected) => expect(unavailable(spec)).toEqual(expected));
+
+test.each([
+  ['true', true],
+  ['no', false],
+  ['external', 'external'],
+])('cloudController: %s is read as %s', (text, value) => {
+  expect(load(`provider: {azure: {cloudController: ${text}}}`).cluster.spec.provider.azure?.cloudController).toBe(
+    value,
+  );
+});

@@ -55,7 +55,8 @@ export function inputFor(schema: Schema | undefined, node: YamlNode): unknown {
   const { value, text } = node;
   if (value === null) return null;
   if (inner instanceof z.ZodNumber) return /^[-+]?(0|[1-9]\d*)(\.\d+)?$/.test(text) ? Number(text) : text;
-  if (inner instanceof z.ZodBoolean) return /^(true|false)$/i.test(text) ? /^t/i.test(text) : value;
+  if (inner instanceof z.ZodBoolean || (inner instanceof z.ZodLiteral && inner.values.has(true)))
+    return /^(true|false)$/i.test(text) ? /^t/i.test(text) : value;
   return text;
 }
 

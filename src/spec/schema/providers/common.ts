@@ -33,7 +33,7 @@ export const csi = z
 export const cloud = {
   ...login,
   cloudController: z
-    .union([z.boolean(), z.literal('external')])
+    .literal([true, false, 'external'])
     .optional()
     .describe(
       "Install the provider's cloud controller, as is the default. With `external`, nodes wait for one that you run; " +
