@@ -3,7 +3,7 @@ import { codeOf } from '../../model/error.ts';
 import type { Group } from '../../spec/schema.ts';
 import { Once } from '../../util/once.ts';
 import type { Arm } from './arm.ts';
-import { type Image, type MissingImage, readImage, STOCK_IMAGES } from './images.ts';
+import { type Image, type MissingImage, readImage, referenceOf, STOCK_IMAGES } from './images.ts';
 import { type Layout, named } from './layout.ts';
 import { DEFAULT_SIZE, readSizes, type Size } from './sizes.ts';
 
@@ -50,5 +50,13 @@ export class Catalog {
   async imageOf(group: Group, signal: AbortSignal): Promise<Image | MissingImage> {
     const name = await this.imageNameOf(group, signal);
     return this.#images.get(name, () => readImage(this.#arm, name, signal));
+  }
+
+  /** An image that the login may not look up may still be one that it can boot. */
+  bootImageOf(group: Group, signal: AbortSignal): Promise<Image | MissingImage> {
+    return this.imageOf(group, signal).catch(async (error: unknown) => {
+      if (!isForbidden(error)) throw error;
+      return { reference: referenceOf(await this.imageNameOf(group, signal)) };
+    });
   }
 }

@@ -11,7 +11,7 @@ import { checkSpec } from './check-spec.ts';
 import { checkCloudLogin } from './cloud-config.ts';
 import { type Layout, named, same, TAG } from './layout.ts';
 import { checkQuota } from './quota.ts';
-import { AZURE, error, FIELD, regionName, warning } from './settings.ts';
+import { AZURE, checkPinned, error, FIELD, regionName, warning } from './settings.ts';
 import { readSite } from './site.ts';
 
 const unchecked = (what: string): Finding =>
@@ -83,7 +83,7 @@ async function checkAzure(arm: Arm, layout: Layout, catalog: Catalog, signal: Ab
   const asked = await Promise.all([
     ifAllowed("the network's resource group", checkNetworkGroup(arm, layout, signal)),
     ifAllowed('the quotas', checkQuota(arm, layout, { site, sizes: sizes ?? [], requests, vms }, signal)),
-    ...groups.map((request) => checkImage(catalog, request, signal)),
+    ...groups.map((request) => ifAllowed(`the image of ${request.groupName}`, checkImage(catalog, request, signal))),
     ...groups.map((request) =>
       ifAllowed(`what ${request.groupName} refers to`, checkReferences(arm, layout, request, signal)),
     ),
@@ -106,7 +106,7 @@ async function checkAzure(arm: Arm, layout: Layout, catalog: Catalog, signal: Ab
 }
 
 export async function check(arm: Arm, layout: Layout, catalog: Catalog, signal: AbortSignal): Promise<Finding[]> {
-  const own = [...checkSpec(layout), ...addressFindings(layout.context)];
+  const own = [...checkPinned(layout.context, arm.settings), ...checkSpec(layout), ...addressFindings(layout.context)];
   // The other checks would only stumble over such a spec.
   if (own.some((finding) => isError(finding) && finding.subject === AZURE)) return own;
   const asked = await checkAzure(arm, layout, catalog, signal).catch((thrown: unknown) => {

@@ -48,10 +48,19 @@ export const isImageName = (text: string): boolean => [URN, PUBLIC_GALLERY, RESO
 
 const isLatest = (version: string | undefined): boolean => version === undefined || same(version, 'latest');
 
-function described(reference: ImageReference, definition: Definition): Image {
+/** How a VM names the image. */
+export function referenceOf(text: string): ImageReference {
+  const [, publisher, offer, sku, version] = URN.exec(text) ?? [];
+  if (publisher) return { publisher, offer, sku, version };
+  const [, kind] = PUBLIC_GALLERY.exec(text) ?? [];
+  if (!kind) return { id: text.replace(/\/versions\/latest$/i, '') };
+  return same(kind, 'community') ? { communityGalleryImageId: text } : { sharedGalleryImageId: text };
+}
+
+function described(text: string, definition: Definition): Image {
   const { osType: system, osState: state } = definition.storageProfile?.osDisk ?? definition;
   const { hyperVGeneration: generation, architecture, purchasePlan: plan } = definition;
-  return { reference, plan, system, state, generation, architecture };
+  return { reference: referenceOf(text), plan, system, state, generation, architecture };
 }
 
 async function fromMarketplace(arm: Arm, text: string, signal: AbortSignal): Promise<Image | MissingImage> {
@@ -74,7 +83,7 @@ async function fromMarketplace(arm: Arm, text: string, signal: AbortSignal): Pro
   );
   if (!image) return { missing: `version of ${publisher}:${offer}:${sku}`, name: version, candidates: newestFirst };
   const definition = { ...image, osType: image.osDiskImage?.operatingSystem, purchasePlan: image.plan };
-  return described({ publisher, offer, sku, version }, definition);
+  return described(text, definition);
 }
 
 async function fromPublicGallery(arm: Arm, id: string, signal: AbortSignal): Promise<Image | undefined> {
@@ -86,9 +95,7 @@ async function fromPublicGallery(arm: Arm, id: string, signal: AbortSignal): Pro
     if (version && !isLatest(version)) await versions.get(location, gallery, name, version);
     return (community ? compute.communityGalleryImages : compute.sharedGalleryImages).get(location, gallery, name);
   });
-  return (
-    definition && described(community ? { communityGalleryImageId: id } : { sharedGalleryImageId: id }, definition)
-  );
+  return definition && described(id, definition);
 }
 
 /** By the generic call, as it may be in another subscription. */
@@ -98,7 +105,7 @@ async function fromResource(arm: Arm, id: string, signal: AbortSignal): Promise<
     if (!isLatest(version)) await resources.getById(id.slice(1), GALLERY_API);
     return resources.getById(image.slice(1), gallery ? GALLERY_API : IMAGE_API);
   });
-  return found && described({ id: isLatest(version) ? image : id }, found.properties ?? {});
+  return found && described(id, found.properties ?? {});
 }
 
 export async function readImage(arm: Arm, text: string, signal: AbortSignal): Promise<Image | MissingImage> {

@@ -39,13 +39,13 @@ export class Machines {
     const [arm, group, { name, identity }] = [this.#arm, this.#group, request];
     let vm = this.#layout.ours(await readVm(arm, name, task.signal));
     if (identity && !vm) throw gone(name);
-    // One that Azure failed to make has never run, and cannot be started.
-    if (vm && !identity && (vm.provisioningState === 'Deleting' || (faultOf(vm) && !powerOf(vm)))) {
+    // One that Azure failed to make holds nothing, and starting it would not set it up.
+    if (vm && !identity && (vm.provisioningState === 'Deleting' || (faultOf(vm) && !isRunning(vm)))) {
       await this.#delete(name, task);
       vm = undefined;
     }
     if (!vm) await this.#create(site, request, boot, task);
-    if (!identity || vm?.vmId === identity) vm = await this.#run(name, task);
+    if (!identity || vm?.vmId === identity) vm = await this.#run(request, task);
     if (!vm) throw gone(name);
     const first = lastPart(firstCardId(vm));
     const [card, outer] = await Promise.all([
@@ -91,7 +91,7 @@ export class Machines {
     const [arm, layout, { name, group }] = [this.#arm, this.#layout, request];
     const [size, image] = await Promise.all([
       this.#catalog.sizeOf(group, task.signal),
-      this.#catalog.imageOf(group, task.signal),
+      this.#catalog.bootImageOf(group, task.signal),
     ]);
     if ('missing' in image) {
       const finding = imageNotFound(request, image);
@@ -111,15 +111,15 @@ export class Machines {
   }
 
   /** Waits for whatever Azure is doing with the VM, and starts it if that leaves it off. */
-  async #run(name: string, task: Task): Promise<VirtualMachine | undefined> {
+  async #run({ name, identity }: MachineRequest, task: Task): Promise<VirtualMachine | undefined> {
     const pause = pauses(task.signal);
     for (let started = false; ;) {
       const vm = await readVm(this.#arm, name, task.signal);
       if (!vm || isRunning(vm)) return vm;
       const [fault, power] = [faultOf(vm), powerOf(vm)];
-      if (fault && !power) throw failure(`make the VM ${name}`, fault, machineSubject(name));
-      const settled = fault !== undefined || vm.provisioningState === 'Succeeded';
-      if (settled && (power === 'stopped' || power === 'deallocated')) {
+      if (fault && !(identity && power)) throw failure(`make the VM ${name}`, fault, machineSubject(name));
+      const isOff = vm.provisioningState === 'Succeeded' && (power === 'stopped' || power === 'deallocated');
+      if (fault || isOff) {
         if (started) return vm;
         started = true;
         await this.#arm.change(`start ${name}`, task, ({ compute }) =>

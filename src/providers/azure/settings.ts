@@ -1,6 +1,7 @@
 import { SlipwayError } from '../../model/error.ts';
 import type { Finding, Subject } from '../../model/finding.ts';
 import type { ClusterSpec } from '../../spec/schema.ts';
+import { fingerprint } from '../../util/fingerprint.ts';
 import { didYouMean } from '../../util/suggest.ts';
 import type { ProviderContext } from '../provider.ts';
 
@@ -46,7 +47,24 @@ export const warning = (...parts: Parameters<typeof error>): Finding => ({ ...er
 export const regionName = (text: string): string => text.toLowerCase().replaceAll(' ', '');
 
 const GUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
-const [SUBSCRIPTION, LOCATION] = ['azure/subscription', 'azure/location'];
+const PLACE = 'azure/place';
+
+/** What cannot change once something has been made, by the names of its fields. */
+function placeOf({ spec, cloud, subscription, location, group }: Settings): Record<string, string> {
+  const { network, networkResourceGroup, networkRange, controlPlaneSubnet, workerSubnet, loadBalancer, bastion } = spec;
+  const shape = { network, networkResourceGroup, networkRange, controlPlaneSubnet, workerSubnet };
+  return {
+    environment: cloud.name,
+    subscriptionId: subscription,
+    location,
+    resourceGroup: group,
+    'loadBalancer.internal': String(loadBalancer?.internal ?? false),
+    bastion: String(bastion !== undefined),
+    ...Object.fromEntries(Object.entries(shape).map(([field, value]) => [field, fingerprint(value)])),
+  };
+}
+
+const storedPlace = (context: ProviderContext): Record<string, string> => JSON.parse(context.recall(PLACE) || '{}');
 
 function cloudOf({ env }: ProviderContext, spec: AzureSpec, findings: Finding[]): Cloud {
   const names = Object.keys(CLOUDS);
@@ -77,14 +95,14 @@ export function settingsOf(context: ProviderContext): Settings {
   const { cluster, env } = context;
   const spec = cluster.spec.provider.azure ?? {};
   const findings: Finding[] = [];
-  const required = (field: 'subscriptionId' | 'location', key: string, variable: string): string => {
-    const value = context.recall(key) || spec[field] || env[variable]?.trim();
+  const required = (field: 'subscriptionId' | 'location', variable: string): string => {
+    const value = spec[field] || storedPlace(context)[field] || env[variable]?.trim();
     if (value) return value;
     findings.push(error('PROVIDER_SETTING_MISSING', `${FIELD}.${field} is not set.`, `Set it, or export ${variable}.`));
     return '';
   };
-  const subscription = required('subscriptionId', SUBSCRIPTION, 'AZURE_SUBSCRIPTION_ID');
-  const location = regionName(required('location', LOCATION, 'AZURE_LOCATION'));
+  const subscription = required('subscriptionId', 'AZURE_SUBSCRIPTION_ID');
+  const location = regionName(required('location', 'AZURE_LOCATION'));
   if (subscription && !GUID.test(subscription)) {
     const fix = 'Give the id that `az account show --query id` prints, and not the name.';
     findings.push(error('PROVIDER_SETTING_INVALID', `"${subscription}" is not the id of a subscription.`, fix));
@@ -95,8 +113,15 @@ export function settingsOf(context: ProviderContext): Settings {
   return { spec, cloud, subscription, location, group: spec.resourceGroup ?? cluster.metadata.name };
 }
 
-/** Another shell's variables must not make the cluster look gone. */
-export async function pinSettings(context: ProviderContext, { subscription, location }: Settings): Promise<void> {
-  if (!context.recall(SUBSCRIPTION)) await context.remember(SUBSCRIPTION, subscription);
-  if (!context.recall(LOCATION)) await context.remember(LOCATION, location);
+/** Neither an edit nor another shell's variables must make the cluster look gone. */
+export async function pinSettings(context: ProviderContext, settings: Settings): Promise<void> {
+  if (!context.recall(PLACE)) await context.remember(PLACE, JSON.stringify(placeOf(settings)));
+}
+
+export function checkPinned(context: ProviderContext, settings: Settings): Finding[] {
+  const now = placeOf(settings);
+  const fix = 'Undo the edit, or delete the cluster and create it anew.';
+  return Object.entries(storedPlace(context))
+    .filter(([field, value]) => now[field]?.toLowerCase() !== value.toLowerCase())
+    .map(([field]) => error('FIELD_IMMUTABLE', `${FIELD}.${field} cannot change: the network was made with it.`, fix));
 }

@@ -235,12 +235,38 @@ test("a network that has come to hold someone else's interface is kept", async (
   expect((await subject().observe()).namesakes).toEqual([]);
 });
 
-test('the place is kept, whatever the variables of a later shell say', async () => {
-  const { subject } = await startSite('none');
+test('the place is kept, whatever an edit or the variables of a later shell say', async () => {
+  const { spec, subject } = await startSite('none');
   const shop = subject();
   await shop.create();
   shop.env = { ...shop.env, AZURE_SUBSCRIPTION_ID: '99999999-0000-4000-8000-000000000000' };
   expect((await shop.observe()).instances).toHaveLength(1);
+  shop.spec = spec({}, { resourceGroup: 'other', bastion: {} });
+  expect((await shop.check()).map(({ code, message }) => `${code} ${message.split(' ')[0]}`)).toEqual([
+    'FIELD_IMMUTABLE spec.provider.azure.resourceGroup',
+    'FIELD_IMMUTABLE spec.provider.azure.bastion',
+  ]);
+});
+
+test('a login that may not read the subscription is warned, and still makes the cluster', async () => {
+  const { azure, subject } = await startSite('none');
+  azure.manager.role = [
+    '*/resourceGroups/*',
+    '*/virtualMachines/*',
+    'Microsoft.Network/network*',
+    '*/loadBalancers/*',
+    '*/publicIP*',
+    '*/natG*',
+    '*/routeTables/*',
+    '*/virtualNetworks/*',
+  ];
+  const shop = subject();
+  const findings = await shop.check();
+  expect(new Set(findings.map(({ severity, code }) => `${severity} ${code}`))).toEqual(
+    new Set(['warning CHECK_SKIPPED']),
+  );
+  expect(findings).toHaveLength(4);
+  expect((await shop.create()).instances).toMatchObject([{ state: 'running' }]);
 });
 
 test('slow operations, pages of one and throttling change nothing, and one token serves all calls', async () => {

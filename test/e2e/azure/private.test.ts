@@ -25,14 +25,12 @@ test('a cluster behind an internal load balancer is made through its bastion, an
     `${kubectl} taint nodes --all node.cloudprovider.kubernetes.io/uninitialized=true:NoSchedule`,
   );
   const causes = async () => (await cluster.cli.run('doctor', cluster.name, '-o', 'json')).json.causes;
-  await expect
-    .poll(causes, { timeout: 90_000 })
-    .toContainEqual(
-      expect.objectContaining({
-        code: 'CLOUD_PROVIDER_UNINITIALIZED',
-        summary: expect.stringContaining('none is installed'),
-      }),
-    );
+  await expect.poll(causes, { timeout: 90_000 }).toContainEqual(
+    expect.objectContaining({
+      code: 'CLOUD_PROVIDER_UNINITIALIZED',
+      summary: expect.stringContaining('none is installed'),
+    }),
+  );
 
   await cluster.delete();
   expect(azure.inventory()).toEqual([]);
