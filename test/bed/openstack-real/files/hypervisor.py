@@ -18,12 +18,12 @@ class BackedDriver(fake.FakeDriver):
     def spawn(self, context, instance, *args, network_info=None, **kwargs):
         super().spawn(context, instance, *args, network_info=network_info, **kwargs)
         metadata = base.InstanceMetadata(instance, network_info=network_info)
-        drive = {path: content for path, content in metadata.metadata_for_config_drive()}
+        drive = '/openstack/latest/'
         seed = dict(
             datasource='ConfigDrive',
-            userData=drive.get('openstack/latest/user_data', b'').decode(),
-            metaData=json.loads(drive['openstack/latest/meta_data.json']),
-            networkData=json.loads(drive['openstack/latest/network_data.json']),
+            userData=metadata.lookup(drive + 'user_data').decode() if instance.user_data else '',
+            metaData=json.loads(metadata.lookup(drive + 'meta_data.json')),
+            networkData=json.loads(metadata.lookup(drive + 'network_data.json')),
         )
         port = network_info[0]
         tell('on', instance, seed=seed, mac=port['address'], address=port.fixed_ips()[0]['address'])
