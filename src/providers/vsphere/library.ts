@@ -41,7 +41,7 @@ export async function membersOf(path: string): Promise<Member[]> {
   parser.on('meta', (text: string) => (position += BLOCK + padded(Buffer.byteLength(text))));
   parser.on('entry', (entry: ReadEntry) => {
     const { path: name, size, type } = entry;
-    if (/File$/.test(type) && size > 0) members.push({ name: posix.basename(name), start: position + BLOCK, size });
+    if (type.endsWith('File') && size > 0) members.push({ name: posix.basename(name), start: position + BLOCK, size });
     position += BLOCK + padded(size);
     entry.resume();
   });

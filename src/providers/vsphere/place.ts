@@ -106,6 +106,12 @@ export class Resolver {
     if (!named.name || (inherits && matching(named.name, own).length === 0))
       return { compute: chosen, pool: this.#catalog.get(chosen?.item.text('resourcePool')) };
     const pool = this.#one('resource pool', named, pools, { preferred: own });
+    // A group or a zone may choose a pool in another compute cluster than the provider's.
+    const together = cluster.field.replace('computeCluster', 'resourcePool') === named.field;
+    if (together && chosen && pool && !isWithin(pool, chosen)) {
+      const message = `The resource pool ${pool.path} is not in ${chosen.path}, which ${cluster.field} names.`;
+      this.#report(pool.path, finding('VSPHERE_RESOURCE_POOL_ELSEWHERE', message, 'Correct one of the two.'));
+    }
     return { pool, compute: this.#catalog.ownerOf(pool?.ref.id) ?? chosen };
   }
 

@@ -78,9 +78,9 @@ describe('trust', () => {
     ]);
   });
 
-  test.for([undefined, 'AB:'.repeat(19) + 'AB'])(
-    'nothing is sent to a vCenter that is not trusted (%s)',
-    async (thumbprint) => {
+  test.for([['an unknown authority'], ['another thumbprint', 'AB'.repeat(20)]])(
+    'nothing is sent to a vCenter with %s',
+    async ([, thumbprint]) => {
       const calls = site.vcenter.calls.length;
       expect(summary(await check({ thumbprint }))).toEqual(['error PROVIDER_UNTRUSTED']);
       expect(site.vcenter.calls).toHaveLength(calls);
@@ -123,6 +123,7 @@ test.for<[string, object, object, string]>([
     {},
     'error VSPHERE_RESOURCE_POOL_AMBIGUOUS',
   ],
+  ['a pool outside the compute cluster', { resourcePool: 'DC0_C1_RP1' }, {}, 'error VSPHERE_RESOURCE_POOL_ELSEWHERE'],
   [
     'a linked clone with no snapshot',
     {},

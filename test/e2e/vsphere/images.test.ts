@@ -1,11 +1,14 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { parse } from 'yaml';
 import { task } from '../../bed/conformance-subject.ts';
 import { makeOva } from '../../bed/vsphere/ova.ts';
-import { TestSite } from '../../bed/vsphere/site.ts';
+import { ENDPOINT, TestSite } from '../../bed/vsphere/site.ts';
 
 const site = new TestSite('none');
 const sum = (bytes: Buffer): string => createHash('sha256').update(bytes).digest('hex');
@@ -51,6 +54,28 @@ test("with no template named, Ubuntu's image is imported once, by its published 
   expect(fetched.filter((path) => path.endsWith('.ova'))).toHaveLength(1);
   const [library] = await site.vcenter.rest('content/library');
   expect(await site.vcenter.rest(`content/library/id:${library}`)).toMatchObject({ name: 'slipway' });
+});
+
+test('the starter file, with the names of a site, plans its machines and both add-ons', async () => {
+  const cluster = site.cluster('starter', {});
+  await cluster.cli.ok(
+    'init',
+    cluster.name,
+    '--provider',
+    'vsphere',
+    '-f',
+    join(cluster.cli.directory, 'starter.yaml'),
+  );
+  const { spec } = parse(readFileSync(join(cluster.cli.directory, 'starter.yaml'), 'utf8'));
+  Object.assign(spec.provider.vsphere, site.vcenter.settings);
+  const release = { source: 'packages', mirrors: { ubuntu: urlOf('') } };
+  cluster.write({ ...spec, release, kubernetes: { version: '1.34.3' }, endpoint: { host: ENDPOINT } });
+  const before = await site.vcenter.inventory();
+  const { code, findings, changes } = await cluster.plan();
+  expect([code, findings.filter(({ severity }) => severity === 'error')]).toEqual([0, []]);
+  expect(cluster.touched(changes, 'create')).toEqual(['cp-1', 'cp-2', 'cp-3', 'general-1', 'general-2']);
+  expect(changes.map(({ subject }) => subject.name)).toEqual(expect.arrayContaining(['cloud-controller', 'csi']));
+  expect(await site.vcenter.inventory()).toEqual(before);
 });
 
 test('an image that differs from its checksum, or is no OVA, never becomes a template', async () => {

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { measured } from '../../bed/cluster.ts';
 import { TestSite } from '../../bed/vsphere/site.ts';
 
@@ -12,7 +12,7 @@ test('an image that ignores its user data is reported as that, and the VM is kep
 
   const failure = cluster.expectFailure('USER_DATA_IGNORED', ...cluster.applyArgs);
   const address = () => backing.ids().flatMap((id) => backing.guest(id)!.addresses)[0];
-  await Promise.race([failure, expect.poll(address, { timeout: 300_000, interval: 200 }).toBeDefined()]);
+  await Promise.race([failure, vi.waitUntil(address, { timeout: 300_000, interval: 200 })]);
   const addressed = performance.now();
   const finding = await failure;
   measured('from its address to the report', (performance.now() - addressed) / 1000);

@@ -64,7 +64,7 @@ const serving = (mode: string): Record<string, string> => ({
   X_CSI_SPEC_DISABLE_LEN_CHECK: 'true',
 });
 
-function controller(release: string, replicas: number): KubeObject[] {
+function controller(release: string, replicas: number, taints: readonly { key: string }[]): KubeObject[] {
   const configured = { VSPHERE_CSI_CONFIG: `${CONFIG_FOLDER}/${FILE}` };
   const securityContext = { runAsNonRoot: true, runAsUser: 65_532, runAsGroup: 65_532 };
   const elected = ['--leader-election', '--timeout=300s'];
@@ -72,7 +72,10 @@ function controller(release: string, replicas: number): KubeObject[] {
   const pod = {
     priorityClassName: 'system-cluster-critical',
     nodeSelector: { [CONTROL_PLANE]: '' },
-    tolerations: [{ effect: 'NoSchedule', key: CONTROL_PLANE, operator: 'Exists' }],
+    tolerations: [...new Set([CONTROL_PLANE, ...taints.map(({ key }) => key)])].map((key) => ({
+      key,
+      operator: 'Exists',
+    })),
     affinity: {
       podAntiAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [{ weight: 100, podAffinityTerm: apart }] },
     },
@@ -185,7 +188,7 @@ export function csiObjects(context: ProviderContext): KubeObject[] {
       metadata: { name: FEATURES, namespace: NAMESPACE },
       data: { 'trigger-csi-fullsync': 'false' },
     },
-    ...controller(release, Math.min(planes, 2)),
+    ...controller(release, Math.min(planes, 2), context.cluster.spec.controlPlane.taints ?? []),
     ...node(release),
     ...storageClass(csi, { provisioner: DRIVER, name: 'vsphere', parameters: { storagepolicyname: csi?.diskType } }),
   ];

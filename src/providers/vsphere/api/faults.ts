@@ -4,7 +4,7 @@ import type { Xml } from './xml.ts';
 
 /** These pass by themselves. */
 const PASSING =
-  /^(TaskInProgress|VAppTaskInProgress|ConcurrentAccess|HostCommunication|HostNotReachable|Timedout|RequestCanceled|NotAuthenticated)$/;
+  /^(TaskInProgress|VAppTaskInProgress|ConcurrentAccess|HostCommunication|HostNotReachable|Timedout|NotAuthenticated)$/;
 
 const ADVICE: readonly (readonly [fault: RegExp, code: Uppercase<string>, fix: string])[] = [
   [

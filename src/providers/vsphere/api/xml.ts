@@ -70,12 +70,14 @@ const parser = new XMLParser({
 type Parsed = Record<string, unknown> & { '#text'?: string; ':@'?: Record<string, string> };
 
 function elementsOf(nodes: readonly Parsed[]): Xml[] {
-  return nodes.flatMap(({ '#text': _, ':@': attributes = {}, ...rest }) =>
-    Object.entries(rest as Record<string, Parsed[]>).map(([name, inner]) => {
-      const kind = Object.entries(attributes).find(([key]) => key.endsWith(':type'))?.[1];
-      const content = unescape(inner.map((node) => node['#text'] ?? '').join(''));
-      return new Xml(localName(name), { kind, refType: attributes['type'], content, children: elementsOf(inner) });
-    }),
+  return nodes.flatMap(({ ':@': attributes = {}, ...rest }) =>
+    Object.entries(rest as Record<string, Parsed[]>)
+      .filter(([name]) => name !== '#text')
+      .map(([name, inner]) => {
+        const kind = Object.entries(attributes).find(([key]) => key.endsWith(':type'))?.[1];
+        const content = unescape(inner.map((node) => node['#text'] ?? '').join(''));
+        return new Xml(localName(name), { kind, refType: attributes['type'], content, children: elementsOf(inner) });
+      }),
   );
 }
 
