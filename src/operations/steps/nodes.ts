@@ -22,7 +22,9 @@ import { imagesFor } from '../../node/install.ts';
 import { prepareNode } from '../../node/prepare.ts';
 import { asksForCertificate } from '../../node/settings.ts';
 import type { Image, Release } from '../../release/release.ts';
+import { awaitsCloudController } from '../../spec/groups.ts';
 import type { MachineRecord } from '../../state/record.ts';
+import { isAddress } from '../../util/cidr.ts';
 import { addonImages } from '../release-images.ts';
 import { groupOf } from '../roster.ts';
 import type { Session } from '../session.ts';
@@ -32,7 +34,12 @@ import { awaitEndpoint, checkComponents } from './control-plane.ts';
 
 const LOOK_EVERY_MS = 5000;
 
-const knownAs = ({ name, addresses = [], aliases = [] }: MachineRecord): KnownMachine => ({ name, addresses, aliases });
+/** A cloud controller also gives a host the floating address that it is dialled at. No kubelet may claim the API's. */
+function knownAs({ record }: Session, { name, host, addresses = [], aliases = [] }: MachineRecord): KnownMachine {
+  const { spec } = record.cluster;
+  const isOwn = host !== undefined && isAddress(host) && ![spec.endpoint?.host, ...addresses].includes(host);
+  return { name, addresses, aliases: isOwn && awaitsCloudController(spec) ? [...aliases, host] : aliases };
+}
 
 /** What a machine needs of a release, and of the add-ons' imported images. */
 export async function imagesOn(session: Session, { role }: MachineRecord, release: Release): Promise<Image[]> {
@@ -88,7 +95,7 @@ export async function join(session: Session, machine: MachineRecord, task: Task)
 export async function approveServing(session: Session, machine: MachineRecord, signal: AbortSignal): Promise<boolean> {
   const api = await session.clients.endpoint();
   const requests = (await listServingRequests(api, signal)).filter((request) => requesterOf(request) === machine.name);
-  const known = knownAs(machine);
+  const known = knownAs(session, machine);
   const judged = requests.map((request) => ({ request, objection: objectionTo(request, known) }));
   for (const { request, objection } of judged)
     if (!objection && isPending(request)) await approve(api, request, signal);
@@ -135,7 +142,7 @@ export async function register(session: Session, machine: MachineRecord, task: T
     );
   });
 
-  await publishMachine(api, knownAs(machine), signal);
+  await publishMachine(api, knownAs(session, machine), signal);
 
   // Requests are collected after an hour, so on a resumed run the certificate on the machine is what tells.
   const text = '[ ! -e /var/lib/kubelet/pki/kubelet-server-current.pem ] || echo issued';
