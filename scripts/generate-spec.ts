@@ -59,6 +59,8 @@ function typeOf(schema: Schema): string {
   if (inner instanceof z.ZodArray) return `list of ${typeOf(inner.element)}`;
   if (inner instanceof z.ZodRecord) return `map of ${typeOf(inner.valueType)}`;
   if (inner instanceof z.ZodEnum) return inner.options.map((option) => `\`${option}\``).join(', ');
+  if (inner instanceof z.ZodLiteral && inner.values.size > 1)
+    return [...inner.values].map((value) => `\`${value}\``).join(', ');
   if (inner instanceof z.ZodNumber) return 'integer';
   if (inner instanceof z.ZodBoolean) return 'boolean';
   if (inner instanceof z.ZodObject) return 'mapping';

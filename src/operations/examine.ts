@@ -46,7 +46,7 @@ async function sightingsOf(session: Session, thorough: boolean, outer: AbortSign
 function machineTarget(session: Session, machine: MachineRecord, sightings: Evidence[] | undefined): MachineTarget {
   const { name, role, group, addresses } = machine;
   const seen = session.machine(machine);
-  const state = !seen ? 'missing' : seen.state === 'unreachable' ? 'unknown' : seen.state;
+  const state = !seen ? 'missing' : seen.state === 'unreachable' || seen.unfinished ? 'unknown' : seen.state;
   const known = { name, role, group, address: addresses?.[0], state, error: session.outage(machine) } as const;
   return {
     known: { ...known, ...(sightings && { sightings }) },
@@ -80,7 +80,10 @@ async function sessionTarget(
     },
     servers: record.infrastructure && record.etcd.formed ? await proofTarget(session) : undefined,
     machines: record.machines
-      .filter(({ joining, identity, leaving }) => !leaving?.final && (identity || !joining))
+      .filter(
+        (each) =>
+          !each.leaving?.final && (each.identity || !each.joining || (thorough && session.machine(each)?.unfinished)),
+      )
       .map((machine) => machineTarget(session, machine, sightings.get(machine.name))),
   };
 }

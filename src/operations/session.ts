@@ -171,6 +171,7 @@ export class Session {
   outage(recorded: MachineRecord): string | undefined {
     const machine = this.machine(recorded);
     if (!machine) return `${recorded.name} does not exist`;
+    if (machine.unfinished) return `${recorded.name} was made, but has never been set up`;
     return machine.state === 'running'
       ? undefined
       : (machine.problem?.message ?? `${recorded.name} is ${machine.state}`);

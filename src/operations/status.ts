@@ -50,7 +50,10 @@ async function judge(
 ): Promise<Verdict> {
   const seen = session.machine(machine);
   if (seen?.state !== 'running')
-    return [!seen ? 'missing' : seen.state === 'stopped' ? 'stopped' : 'unknown', session.outage(machine)];
+    return [
+      !seen ? 'missing' : seen.state === 'stopped' && !seen.unfinished ? 'stopped' : 'unknown',
+      session.outage(machine),
+    ];
   if (!session.record.initialized) return ['not-joined'];
   const { problem, serves } = await askServers(session, machine);
   if (problem) return ['not-ready', problem, serves];
