@@ -1,9 +1,7 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { task } from '../../bed/conformance-subject.ts';
@@ -58,15 +56,7 @@ test("with no template named, Ubuntu's image is imported once, by its published 
 
 test('the starter file, with the names of a site, plans its machines and both add-ons', async () => {
   const cluster = site.cluster('starter', {});
-  await cluster.cli.ok(
-    'init',
-    cluster.name,
-    '--provider',
-    'vsphere',
-    '-f',
-    join(cluster.cli.directory, 'starter.yaml'),
-  );
-  const { spec } = parse(readFileSync(join(cluster.cli.directory, 'starter.yaml'), 'utf8'));
+  const { spec } = parse((await cluster.cli.ok('init', cluster.name, '--provider', 'vsphere', '-f', '-')).stdout);
   Object.assign(spec.provider.vsphere, site.vcenter.settings);
   const release = { source: 'packages', mirrors: { ubuntu: urlOf('') } };
   cluster.write({ ...spec, release, kubernetes: { version: '1.34.3' }, endpoint: { host: ENDPOINT } });
