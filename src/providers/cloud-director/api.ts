@@ -30,13 +30,11 @@ const compare = (a: string, b: string): number => a.localeCompare(b, 'en', { num
 export const chooseVersion = (offered: readonly string[]): string | undefined =>
   offered.filter((each) => /^\d+\.\d+$/.test(each) && compare(each, OLDEST_VERSION) >= 0).toSorted(compare)[0];
 
-/** The server decodes the values once more, after it has split the filter at ";", "," and brackets. */
-const filterOf = (filter: Filter): Record<string, string> => {
-  const encode = (value: string): string =>
-    encodeURIComponent(value).replace(/[()*]/g, (char) => `%${char.charCodeAt(0).toString(16)}`);
-  const terms = Object.entries(filter).map(([key, value]) => `${key}==${encode(value)}`);
-  return terms.length > 0 ? { filter: terms.join(';'), filterEncoded: 'true' } : {};
-};
+/** Since version 35 the server decodes a filter before it splits it, so no encoding protects ";", "," or "*". */
+const isPlain = (value: string): boolean => /^[\w.:/-]+$/.test(value);
+
+const filterOf = (terms: readonly (readonly [string, string])[]): string =>
+  terms.map((term) => term.join('==')).join(';');
 
 /** Refusals that say more than their HTTP status does. */
 export function problemOf(
@@ -97,6 +95,8 @@ export class Api {
   async send(call: Call, purpose: string, signal: AbortSignal): Promise<Reply> {
     const url = this.url(String(call.url));
     const type = url.pathname.startsWith('/cloudapi') ? 'json' : '*+xml';
+    // Node warns of more than ten listeners on one signal, and the checks make more calls at once.
+    const own = AbortSignal.any([signal]);
     for (let attempt = 1; ; attempt++) {
       const generation = this.#generation;
       const { version, token } = await this.#sessions.get(String(generation), () => this.#login(signal));
@@ -106,7 +106,7 @@ export class Api {
         authorization: `Bearer ${token}`,
       };
       // A change that is sent twice meets its own task, so its caller looks again instead.
-      const reply = await this.#client.send({ repeatable: !call.method, ...call, url, headers }, signal);
+      const reply = await this.#client.send({ repeatable: !call.method, ...call, url, headers }, own);
       if (reply.ok) return reply;
       if (reply.status !== 401 || attempt === 3) throw this.#refusal(reply, purpose);
       this.#generation = Math.max(this.#generation, generation + 1);
@@ -127,23 +127,20 @@ export class Api {
     return this.#document(await this.send({ url: href, method, ...content }, purpose, signal));
   }
 
+  /** A value that a filter cannot carry is compared here. */
   async query(type: string, filter: Filter, signal: AbortSignal): Promise<QueryRecord[]> {
+    const terms = Object.entries(filter);
+    const [sent, kept] = [terms.filter(([, value]) => isPlain(value)), terms.filter(([, value]) => !isPlain(value))];
     const records: QueryRecord[] = [];
     for (let page = 1; ; page++) {
-      const parameters = {
-        type,
-        format: 'records',
-        sortAsc: 'name',
-        page: String(page),
-        pageSize: PAGE_SIZE,
-        ...filterOf(filter),
-      };
-      const result = await this.xml(this.url('/api/query', parameters), `search for the type ${type}`, signal);
+      const path = `/api/query?type=${type}&format=records&sortAsc=name&page=${page}&pageSize=${PAGE_SIZE}${sent.length > 0 ? `&filter=${filterOf(sent)}` : ''}`;
+      const result = await this.xml(path, `search for the type ${type}`, signal);
       const found = result.children.flatMap((each) =>
         typeof each !== 'string' && each.name.endsWith('Record') ? [each.attributes] : [],
       );
       records.push(...found);
-      if (found.length === 0 || records.length >= Number(attribute(result, 'total'))) return records;
+      if (found.length === 0 || records.length >= Number(attribute(result, 'total')))
+        return records.filter((record) => kept.every(([key, value]) => record[key] === value));
     }
   }
 
@@ -154,7 +151,8 @@ export class Api {
   /** Some lists link to their next page, and others only count their items. */
   async list<T>(path: string, filter: Filter, purpose: string, signal: AbortSignal): Promise<T[]> {
     const items: T[] = [];
-    const start = this.url(path, { pageSize: PAGE_SIZE, ...filterOf(filter) });
+    const terms = filterOf(Object.entries(filter));
+    const start = this.url(path, { pageSize: PAGE_SIZE, ...(terms && { filter: terms }) });
     for (let [url, page] = [start, 1]; ; page++) {
       const reply = await this.send({ url }, purpose, signal);
       const { values, resultTotal = 0 } = reply.json<Page<T>>();

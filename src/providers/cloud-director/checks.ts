@@ -15,7 +15,6 @@ import { Edge, noEngines } from './edge.ts';
 import { spanHolds } from './floating.ts';
 import { needsGateway } from './front.ts';
 import { NFS_GROUP, nfsMachine, nfsNames } from './nfs.ts';
-import { OWNER_KEY } from './ownership.ts';
 import { quotaFindings } from './quota.ts';
 import { fault, FIELD, placeOf, settingsOf, SUBJECT } from './settings.ts';
 import type { Site } from './site.ts';
@@ -59,8 +58,11 @@ function* fieldFindings({ owner, machine, group }: Batch): Generator<Finding> {
       `${owner} has machine.placement and zones, and a VM takes one placement policy.`,
       'Remove one of the two.',
     );
-  if (Object.keys(machine.metadata ?? {}).includes(OWNER_KEY))
-    yield refuse(`machine.metadata of ${owner} sets ${OWNER_KEY}, which is Slipway's own.`, 'Use another key.');
+  if (Object.keys(machine.metadata ?? {}).some((key) => key.startsWith('slipway.')))
+    yield refuse(
+      `machine.metadata of ${owner} has a key that begins with "slipway.", as Slipway's own do.`,
+      'Use another key.',
+    );
 }
 
 async function addressingFindings(

@@ -1,4 +1,5 @@
 import { notFound } from '../../guest/names.ts';
+import { groupsOf } from '../../spec/groups.ts';
 import { Once } from '../../util/once.ts';
 import type { ProviderContext } from '../provider.ts';
 import type { Api, QueryRecord } from './api.ts';
@@ -124,10 +125,18 @@ export class Directory {
     });
   }
 
-  /** That of the control planes' first interface, where the endpoint is. */
+  /** Where the endpoint is: on the control planes' first network. With hosts for those, on the one that is named. */
   clusterNetwork(signal: AbortSignal): Promise<OrgNetwork> {
-    const name = this.#context.cluster.spec.controlPlane.machine.networks?.[0]?.name;
-    return name ? this.network(name, 'machine.networks of control-plane', signal) : this.defaultNetwork(signal);
+    const { spec } = this.#context.cluster;
+    const groups = groupsOf(spec).slice(
+      0,
+      spec.controlPlane.hosts && !settingsOf(this.#context).network ? undefined : 1,
+    );
+    for (const { name: owner, group } of groups) {
+      const name = group.machine.networks?.[0]?.name;
+      if (name) return this.network(name, `machine.networks of ${owner}`, signal);
+    }
+    return this.defaultNetwork(signal);
   }
 
   async defaultNetwork(signal: AbortSignal): Promise<OrgNetwork> {

@@ -16,6 +16,7 @@ import { openSite, type Site } from './site.ts';
 import { whenIdle } from './tasks.ts';
 import { catalogFor, imageSource, importImage } from './upload.ts';
 import { instanceOf, type Order, Vms } from './vms.ts';
+import type { Element } from './xml.ts';
 
 export class CloudDirector implements Driver {
   readonly #site: Site;
@@ -37,10 +38,7 @@ export class CloudDirector implements Driver {
   async observe(signal: AbortSignal): Promise<Estate> {
     const { context, vApp } = this.#site;
     const found = await vApp.find(signal);
-    const { instances, network } = await this.#edge.observe(
-      (await vApp.ourVms(found?.entity, signal)).map(instanceOf),
-      signal,
-    );
+    const { instances, network } = await this.#edge.observe(await this.#instancesIn(found?.entity, signal), signal);
     const foreign = found?.owner === context.clusterId ? undefined : found?.owner;
     return {
       instances,
@@ -138,7 +136,15 @@ export class CloudDirector implements Driver {
     const { api, vApp } = this.#site;
     const found = await vApp.find(task.signal);
     const entity = found && !vApp.objection(found) ? await whenIdle(api, found.href, task) : found?.entity;
-    return (await vApp.ourVms(entity, task.signal)).map(instanceOf);
+    return this.#instancesIn(entity, task.signal);
+  }
+
+  /** A VM that was renamed in the portal is still its machine's. */
+  async #instancesIn(entity: Element | undefined, signal: AbortSignal): Promise<Instance[]> {
+    const { context, vApp } = this.#site;
+    const names = new Map(context.requests().map(({ identity, name }) => [identity, name]));
+    const instances = (await vApp.ourVms(entity, signal)).map(instanceOf);
+    return instances.map((each) => ({ ...each, name: names.get(each.id) ?? each.name }));
   }
 
   async #ensure(order: Order, task: Task): Promise<Instance> {

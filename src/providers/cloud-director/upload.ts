@@ -127,11 +127,7 @@ async function upload(
 }
 
 /** Returns whether the template is whole. One that is not is deleted, unless another cluster's upload completes it. */
-async function keepIfWhole(
-  { api, context }: Site,
-  { href = '', catalogItem = '', name }: QueryRecord,
-  task: Task,
-): Promise<boolean> {
+async function keepIfWhole({ api, context }: Site, { href = '', name }: QueryRecord, task: Task): Promise<boolean> {
   const before = await api.xml(href, `show ${name}`, task.signal);
   if (ownerIn(textAt(before, 'Description')) === context.clusterId) {
     for (const each of runningTasks(before))
@@ -142,7 +138,7 @@ async function keepIfWhole(
       );
   }
   if (first(await whenIdle(api, href, task), 'Children/Vm')) return true;
-  await perform(api, { method: 'DELETE', href: catalogItem }, `delete the unfinished ${name}`, task);
+  await perform(api, { method: 'DELETE', href }, `delete the unfinished ${name}`, task);
   return false;
 }
 

@@ -6,7 +6,7 @@ import type { ProviderContext } from '../provider.ts';
 import type { Api, Change, Filter } from './api.ts';
 import { addVms, composeVApp, mergeMetadata, neverExpire, type NewVm, setNetworks, undeploy } from './bodies.ts';
 import type { Directory, OrgNetwork } from './directory.ts';
-import { descriptionFor, metadataOf, OWNER_KEY, ownerOf } from './ownership.ts';
+import { descriptionFor, markFor, metadataOf, OWNER_KEY, ownerOf } from './ownership.ts';
 import { failure, fault, FIELD, settingsOf, vAppNameOf, warning } from './settings.ts';
 import { converge, perform, Queue, whenIdle } from './tasks.ts';
 import { all, attribute, type Element, numberAt } from './xml.ts';
@@ -52,12 +52,14 @@ export class VApp {
     const [stamped = [], called = []] = await Promise.all(
       filters.map((filter) => this.#api.query('vApp', { vdc, ...filter }, signal)),
     );
-    // A copy of the vApp carries its metadata too.
-    const href = (stamped.find((each) => called.some((other) => other.href === each.href)) ?? stamped[0] ?? called[0])
-      ?.href;
-    if (!href) return undefined;
-    const entity = await this.#api.xml(href, 'show the vApp', signal);
-    return { href, entity, owner: await ownerOf(this.#api, entity, signal) };
+    let namesake: FoundVApp | undefined;
+    for (const href of new Set([...stamped, ...called].map((each) => each.href ?? ''))) {
+      const entity = await this.#api.xml(href, 'show the vApp', signal);
+      const owner = await ownerOf(this.#api, entity, signal);
+      if (owner === this.#context.clusterId) return { href, entity, owner };
+      if (href === called[0]?.href) namesake = { href, entity, owner };
+    }
+    return namesake;
   }
 
   /** Why the cluster may not put its machines in it. */
@@ -96,7 +98,7 @@ export class VApp {
       const entity = await whenIdle(this.#api, found.href, task);
       if (found.owner === clusterId && !(await metadataOf(this.#api, entity, task.signal))[OWNER_KEY]) {
         await this.#endLeases(entity, task);
-        await this.#perform(mergeMetadata(found.href, { [OWNER_KEY]: clusterId }), 'mark the vApp', task);
+        await this.#perform(mergeMetadata(found.href, markFor(this.#context, entity)), 'mark the vApp', task);
       }
       return found.href;
     });

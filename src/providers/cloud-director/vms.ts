@@ -1,6 +1,6 @@
 import type { Task } from '../../engine/step.ts';
 import type { Instance, Signs } from '../../guest/driver.ts';
-import { codeOf } from '../../model/error.ts';
+import { isTransient } from '../../model/error.ts';
 import { machineSubject } from '../../model/finding.ts';
 import { within } from '../../util/deadline.ts';
 import type { ProviderContext } from '../provider.ts';
@@ -8,7 +8,7 @@ import type { Api, Change } from './api.ts';
 import { type Blueprint, sizeIn } from './blueprint.ts';
 import { detachDisk, mergeMetadata, type NewVm, resize, setExtraConfig, setProperties, undeploy } from './bodies.ts';
 import { uuidIn } from './directory.ts';
-import { descriptionFor, metadataOf, OWNER_KEY, ownerOf } from './ownership.ts';
+import { descriptionFor, markFor, metadataOf, OWNER_KEY, ownerOf } from './ownership.ts';
 import { connectionsOf, RECEIPT_KEY, seedFor, USER_DATA_KEY } from './seed.ts';
 import { failure, fault } from './settings.ts';
 import { converge, perform, whenIdle } from './tasks.ts';
@@ -80,7 +80,7 @@ export class Vms {
       );
     }
     const href = attribute(vm, 'href');
-    return converge(task, async () => {
+    const running = await converge(task, async () => {
       const current = await whenIdle(this.#api, href, task);
       if (stateOf(current) === 'powered on') return instanceOf(current);
       if (!(await metadataOf(this.#api, current, task.signal))[OWNER_KEY])
@@ -88,12 +88,7 @@ export class Vms {
       await this.#perform({ method: 'POST', href: `${href}/power/action/powerOn` }, `power ${name} on`, task);
       return instanceOf(await this.#api.xml(href, `show ${name}`, task.signal));
     });
-  }
-
-  /** The mark comes last, and so tells that all the rest is done. */
-  mark(instance: Pick<Instance, 'id' | 'name'>, metadata: Order['metadata'], task: Task): Promise<void> {
-    const change = mergeMetadata(hrefOf(instance), { ...metadata, [OWNER_KEY]: this.#context.clusterId });
-    return this.#perform(change, `set the metadata of ${instance.name}`, task);
+    return { ...running, name };
   }
 
   async inspect(instance: Instance, signal: AbortSignal): Promise<Instance & Signs> {
@@ -105,7 +100,7 @@ export class Vms {
     const now = instanceOf(vm);
     const mode = textAt(connectionsOf(vm)[0], 'IpAddressAllocationMode');
     const tools = record?.vmToolsStatus;
-    const agent = tools === undefined ? undefined : !tools.startsWith('toolsNot');
+    const agent = /^tools_?(ok|old)$/i.test(tools ?? '') || (/^tools_?not/i.test(tools ?? '') ? false : undefined);
     const text = `${stateOf(vm)}; address ${now.addresses[0] ?? 'none'} (${mode}); VMware Tools: ${tools ?? 'unknown'}`;
     return {
       ...now,
@@ -119,14 +114,18 @@ export class Vms {
   }
 
   stop(instance: Instance, task: Task): Promise<void> {
+    let asked = false;
     return converge(task, async () => {
       const vm = await whenIdle(this.#api, hrefOf(instance), task);
       if (attribute(vm, 'deployed') !== 'true') return;
+      const force = (): Promise<void> => this.#perform(undeploy(vm, 'powerOff'), `power ${instance.name} off`, task);
+      if (asked) return force();
       const patient = { ...task, signal: within(task.signal, SHUTDOWN_MS) };
       await this.#perform(undeploy(vm, 'shutdown'), `shut ${instance.name} down`, patient).catch((error: unknown) => {
-        if (task.signal.aborted || codeOf(error) === 'VCD_BUSY') throw error;
-        // A guest without VMware Tools cannot be asked.
-        return this.#perform(undeploy(vm, 'powerOff'), `power ${instance.name} off`, task);
+        if (task.signal.aborted || isTransient(error)) throw error;
+        // A guest without VMware Tools cannot be asked, and one that hangs does not obey.
+        asked = true;
+        return force();
       });
     });
   }
@@ -176,7 +175,9 @@ export class Vms {
       }
     }
     await this.#perform(setProperties(hrefOf(instance), properties), `set the guest properties of ${name}`, task);
-    await this.mark(instance, order.metadata, task);
+    // The mark comes last, and so tells that all the rest is done.
+    const metadata = { ...order.metadata, ...markFor(this.#context, vm) };
+    await this.#perform(mergeMetadata(hrefOf(instance), metadata), `set the metadata of ${name}`, task);
   }
 
   async #extraConfig(

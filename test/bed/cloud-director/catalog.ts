@@ -54,11 +54,11 @@ export const catalog: Routes = {
     tasks.get(id).status = 'aborted';
     return { status: 204 };
   },
-  'DELETE /api/catalogItem/([^/]+)'(call, id) {
+  'DELETE /api/vAppTemplate/vappTemplate-([^/]+)'(call, id) {
     const doomed = templateAt(call, id);
     return accepted(
       call,
-      'catalogDeleteItem',
+      'vdcDeleteTemplate',
       [id],
       () => (call.site.templates = call.site.templates.filter((each) => each !== doomed)),
     );

@@ -50,7 +50,7 @@ function recordsOf({
         name,
         catalogName: catalog,
         href: `${origin}/api/vAppTemplate/vappTemplate-${id}`,
-        catalogItem: `${origin}/api/catalogItem/${id}`,
+
         status: upload ? 'UNRESOLVED' : 'RESOLVED',
         numberOfCpus: hardware.cpus,
         memoryAllocationMB: hardware.memoryMb,

@@ -110,13 +110,12 @@ export function jsonBody({ headers, body }: Call, required: string, optional: st
   return value;
 }
 
-/** Applies `filter`, where ";" is and. Each item is given with the values that it can be searched by. */
+/** Applies `filter`, where ";" is and, and values are decoded only once. Each item is given with the values that it can be searched by. */
 export function filtered<T>({ url }: Call, items: T[], fields: string, valuesOf: (item: T) => Json): T[] {
-  const decode = url.searchParams.get('filterEncoded') === 'true' ? decodeURIComponent : String;
   const terms = (url.searchParams.get('filter')?.split(';') ?? []).map((term) => {
     const [, key = '', value = ''] = /^([\w.:]+)==([^,()]*)$/.exec(term) ?? [];
     demand(fields.split(' ').includes(key.replace(/:.*/, '')), `The filter "${term}" cannot be parsed.`);
-    return [key, decode(value)] as const;
+    return [key, value] as const;
   });
   return items.filter((item) => terms.every(([key, value]) => String(valuesOf(item)[key]) === value));
 }

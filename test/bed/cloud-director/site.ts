@@ -146,7 +146,7 @@ export function newSite() {
     catalogs: [named('public', { isLocal: false }), named('cse', { isLocal: true })],
     templates: [
       template('photon-v2_k8-1.14_weave-2.5.2_rev3'),
-      template('windows; 2019, (core)', { catalog: 'public' }),
+      template('golden; 2026, (core)', { catalog: 'public' }),
       template(TKG_TEMPLATE, { metadata: { kind: 'TKGm', os: 'ubuntu', kubernetes_version: 'v1.34.3+vmware.1' } }),
     ],
     vApps: [vApp('accounting'), vApp('intranet')],

@@ -29,7 +29,7 @@ export async function startTenant(name: string, kind: BackingKind, { closed = fa
       findVm({ providerId }) {
         const { vms = [] } = site.vApps.find((app) => app.name === cluster.name) ?? {};
         const vm = vms.find(({ id }) => providerId === `vmware-cloud-director://urn:vcloud:vm:${id}`);
-        const addresses = vm?.nics.flatMap(({ address }) => address ?? []);
+        const addresses = vm?.nics.flatMap(({ address }) => address ?? backing.guest(vm.id)?.addresses[0] ?? []);
         return addresses && { addresses, externalAddresses: addresses };
       },
     },

@@ -1,9 +1,10 @@
+import { randomUUID } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { Refusal } from '../../../test/bed/cloud-director/protocol.ts';
-import { schemasMissing, schemaViolations, violationsIfCheckable } from '../../../test/bed/cloud-director/schemas.ts';
-import { INNER, inventoryOf, vmsOf } from '../../../test/bed/cloud-director/site.ts';
-import { BOOT, fakeForTest, task, Tenant } from '../../../test/bed/cloud-director/tenant.ts';
+import { Refusal } from '../../bed/cloud-director/protocol.ts';
+import { schemasMissing, schemaViolations, violationsIfCheckable } from '../../bed/cloud-director/schemas.ts';
+import { INNER, inventoryOf, vmsOf } from '../../bed/cloud-director/site.ts';
+import { BOOT, fakeForTest, task, Tenant } from '../../bed/cloud-director/tenant.ts';
 
 const KEEP = { wipe: false };
 const decoded = (text = ''): any => parse(Buffer.from(text, 'base64').toString());
@@ -132,12 +133,14 @@ test.each(['error', 'aborted'])(
   },
 );
 
-test('a vApp that was renamed and a VM whose description was edited are still known, and a lost VM is not made anew', async () => {
+test('a vApp that was renamed and a VM that was edited are still known, and a lost VM is not made anew', async () => {
   const fake = await fakeForTest();
   const tenant = new Tenant(fake, { workers: 1 });
   const { instances } = await tenant.apply();
   const app = Object.assign(fake.site.vApps.at(-1)!, { name: 'renamed', description: 'ours' });
-  app.vms = app.vms.filter(({ name }) => name === 'shop-cp-1').map((vm) => Object.assign(vm, { description: '' }));
+  app.vms = app.vms
+    .filter(({ name }) => name === 'shop-cp-1')
+    .map((vm) => Object.assign(vm, { name: 'old', description: '' }));
   expect((await tenant.observe()).instances).toEqual([instances[0]]);
   await expect(tenant.open().ensure(tenant.requests[1]!, BOOT, task())).rejects.toMatchObject({
     code: 'MACHINE_MISSING',
@@ -174,6 +177,19 @@ test("its own vApp is kept if it holds a stranger's VM, and another cluster's is
   Object.assign(vmsOf(fake.site)[1]!, { name: 'database', description: '', metadata: {} });
   expect(await tenant.delete()).toMatchObject([{ code: 'VAPP_KEPT' }]);
   expect(vmsOf(fake.site)).toMatchObject([{ name: 'database', status: 4 }]);
+});
+
+test('a copy of the vApp is not taken for the cluster, even once that is gone', async () => {
+  const fake = await fakeForTest();
+  const tenant = new Tenant(fake, { machine: { image: 'golden; 2026, (core)' } });
+  const { instances } = await tenant.apply();
+  const copy = { ...structuredClone(fake.site.vApps.at(-1)!), id: randomUUID(), name: 'backup' };
+  copy.vms[0]!.id = randomUUID();
+  fake.site.vApps.unshift(copy);
+  expect((await tenant.observe()).instances).toEqual(instances);
+  await tenant.delete();
+  await tenant.delete();
+  expect(fake.site.vApps.filter(({ vms }) => vms.length > 0)).toEqual([copy]);
 });
 
 test('NFS servers have their own size, and a smaller count removes none', async () => {

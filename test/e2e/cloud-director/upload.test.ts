@@ -7,9 +7,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { create } from 'tar';
 import { expect, onTestFinished, test } from 'vitest';
-import { violationsIfCheckable } from '../../../test/bed/cloud-director/schemas.ts';
-import { vmsOf } from '../../../test/bed/cloud-director/site.ts';
-import { fakeForTest, task, Tenant } from '../../../test/bed/cloud-director/tenant.ts';
+import { violationsIfCheckable } from '../../bed/cloud-director/schemas.ts';
+import { vmsOf } from '../../bed/cloud-director/site.ts';
+import { fakeForTest, task, Tenant } from '../../bed/cloud-director/tenant.ts';
 
 const FILE = 'ubuntu-24.04-server-cloudimg-amd64.ova';
 

@@ -44,3 +44,13 @@ test.each(['DHCP', 'a static pool'])(
     expectAsBefore();
   },
 );
+
+test('by default the plan installs the cloud controller and the storage driver', async () => {
+  const { fake, cluster } = await startTenant('plan', 'none');
+  const controlPlane = { machine: { image: TKG_TEMPLATE } };
+  cluster.write({ kubernetes: { version: '1.34.3' }, provider: { cloudDirector: fake.provider }, controlPlane });
+  const { code, changes } = await cluster.plan();
+  expect(code).toBe(0);
+  expect(changes.map(({ subject }) => subject.name)).toEqual(expect.arrayContaining(['cloud-controller', 'csi']));
+  expect(fake.tasks.all).toEqual([]);
+});

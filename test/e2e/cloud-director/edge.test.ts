@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { INNER, inventoryOf, type Site } from '../../../test/bed/cloud-director/site.ts';
-import { fakeForTest, task, Tenant, type Wishes } from '../../../test/bed/cloud-director/tenant.ts';
+import { INNER, inventoryOf, type Site } from '../../bed/cloud-director/site.ts';
+import { fakeForTest, task, Tenant, type Wishes } from '../../bed/cloud-director/tenant.ts';
 
 const OUTER = '203.0.113.';
 const at = (host: string, port = 6443) => ({ host, port });
