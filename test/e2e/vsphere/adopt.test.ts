@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { measured } from '../../bed/cluster.ts';
 import { type HostBed, newKey } from '../../bed/hosts.ts';
 import { podman } from '../../bed/hosts/programs.ts';
@@ -20,7 +20,7 @@ const site = new TestSite('nodes');
 const [PLANE, WORKER, SUCCESSOR] = ['old-7xk2p', 'old-md-0-5f9c-w4t8z', 'successor'];
 /** The bed's DHCP gives them out in this order. */
 const ADDRESSES = ['10.78.1.11', '10.78.1.12', '10.78.1.13'];
-const SOON = { timeout: 120_000, interval: 500 };
+const SOON = { timeout: 60_000, interval: 500 };
 
 /** The VMs as plain hosts, once cloud-init has named them. */
 async function hostsOf(): Promise<HostBed> {
@@ -100,12 +100,12 @@ test("the VMs of another tool's cluster are bound and tagged, and can then be re
   // This image holds Kubernetes 1.34, and the cluster runs 1.33. The test stands in for the cluster's own pod network.
   vcenter.image = 'preloaded';
   const connect = async (): Promise<void> => {
-    await expect.poll(() => backing.guest(backing.ids()[2] ?? '')?.addresses, SOON).toEqual([ADDRESSES[2]]);
-    const {
-      file: { path, content },
-      routes,
-    } = plainNetwork(bed, SUCCESSOR);
-    await backing.on(backing.ids()[2]!, [`echo '${content}' | install -D /dev/stdin ${path}`, ...routes].join('\n'));
+    const id = await vi.waitUntil(() => backing.ids().find((each) => !vms.some((vm) => vm.id === each)), SOON);
+    const address = await vi.waitUntil(() => backing.guest(id)?.addresses[0], SOON);
+    Object.assign(bed.host(SUCCESSOR), { address });
+    const [own, plane] = [plainNetwork(bed, SUCCESSOR), plainNetwork(bed, PLANE)];
+    await backing.on(id, `echo '${own.file.content}' | install -D /dev/stdin ${own.file.path}; ${own.routes[0]}`);
+    await bed.on(PLANE, plane.routes.join('\n'));
   };
   await Promise.all([cluster.replace(WORKER), connect()]);
   expect((await vcenter.vms()).map(({ name }) => name)).toEqual([PLANE, cluster.machine('md-0-1')]);
