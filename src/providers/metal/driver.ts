@@ -65,7 +65,7 @@ export class MetalDriver implements Driver {
     const site = this.#site;
     const claim = site.claims.of(request);
     const server = request.identity ? undefined : await this.#serverFor(request, task.signal);
-    if (claim && (!server || this.#isInstalled(request, server))) {
+    if (claim && (server ? this.#isInstalled(request, server) : request.identity)) {
       await powerOn(site, claim, task);
       return instanceOf(claim, claim.machine, true);
     }

@@ -91,6 +91,7 @@ export async function startRack(backing: Backing, slots: readonly Slot[]): Promi
     async stop() {
       images.close().closeAllConnections();
       for (const stop of stops) await stop();
+      execFileSync('ip', ['link', 'delete', 'rack0']);
     },
   };
 }
