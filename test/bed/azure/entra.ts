@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { constants, randomUUID, verify } from 'node:crypto';
 import { ArmError } from './store.ts';
 
 export const TENANT = '11111111-1111-4111-8111-111111111111';
@@ -22,6 +22,8 @@ const refusal = (status: number, error: string, text: string): Answer => ({
 export class Entra {
   readonly #tokens = new Set<string>();
   issued = 0;
+  /** The client's, in PEM. */
+  certificate: string | undefined;
 
   answer({ origin, pathname }: URL, text: string): Answer {
     const [, tenant, ...rest] = pathname.split('/');
@@ -43,7 +45,7 @@ export class Entra {
       return refusal(400, 'unsupported_grant_type', 'AADSTS70003: The grant type is not supported.');
     if (form.get('client_id') !== CLIENT)
       return refusal(400, 'unauthorized_client', 'AADSTS700016: The application was not found.');
-    if (form.get('client_secret') !== SECRET && form.get('client_assertion') !== FEDERATED_TOKEN)
+    if (form.get('client_secret') !== SECRET && !this.#vouches(form.get('client_assertion') ?? ''))
       return refusal(401, 'invalid_client', 'AADSTS7000215: Invalid client secret provided.');
     if (form.get('scope') !== `${origin}/.default`)
       return refusal(400, 'invalid_resource', 'AADSTS500011: The resource principal was not found.');
@@ -61,5 +63,17 @@ export class Entra {
 
   expire(): void {
     this.#tokens.clear();
+  }
+
+  #vouches(assertion: string): boolean {
+    if (assertion === FEDERATED_TOKEN) return true;
+    const [header = '', claims, signature] = assertion.split('.');
+    if (!this.certificate || !signature) return false;
+    const isPss = JSON.parse(Buffer.from(header, 'base64url').toString()).alg === 'PS256';
+    const key = {
+      key: this.certificate,
+      padding: isPss ? constants.RSA_PKCS1_PSS_PADDING : constants.RSA_PKCS1_PADDING,
+    };
+    return verify('sha256', Buffer.from(`${header}.${claims}`), key, Buffer.from(signature, 'base64url'));
   }
 }

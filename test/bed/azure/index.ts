@@ -25,6 +25,8 @@ export class FakeAzure {
   callsPerSecond = Infinity;
   throttled = 0;
   url = '';
+  /** What boot diagnostics hold of a VM, by its `vmId`. */
+  serialLog = (id: string) => this.subscription.backing.guest(id)?.console;
   readonly #server: Server;
   #second = { start: 0, calls: 0 };
 
@@ -144,7 +146,7 @@ export class FakeAzure {
         'Only the signature may be sent.',
         403,
       );
-      const log = this.subscription.backing.guest(second!)?.console;
+      const log = this.serialLog(second!);
       return log === undefined ? { status: 404 } : { body: log };
     }
     if (first !== 'subscriptions') return this.entra.answer(url, body);

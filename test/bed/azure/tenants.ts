@@ -1,4 +1,5 @@
-import type { FakeAzure } from './index.ts';
+import type { BackedCluster } from '../backed/cluster.ts';
+import { type FakeAzure, LOCATION } from './index.ts';
 
 // What others than Slipway put in a subscription.
 
@@ -49,3 +50,15 @@ export const addNetwork = (
 
 export const addIdentity = (azure: FakeAzure, group: string, name: string): Promise<string> =>
   azure.add(group, `Microsoft.ManagedIdentity/userAssignedIdentities/${name}`);
+
+/** What Cluster API's templates ask for. They have no field for a CA, so Node's variable names the fake's. */
+export const templateVariables = (azure: FakeAzure, cluster: BackedCluster): NodeJS.ProcessEnv => ({
+  NODE_EXTRA_CA_CERTS: cluster.put('ca.pem', azure.tls.ca),
+  CLUSTER_NAME: cluster.name,
+  KUBERNETES_VERSION: 'v1.34.3',
+  CLUSTER_IDENTITY_NAME: 'identity',
+  AZURE_LOCATION: LOCATION,
+  AZURE_CLIENT_ID_USER_ASSIGNED_IDENTITY: azure.env.AZURE_CLIENT_ID,
+  AZURE_CONTROL_PLANE_MACHINE_TYPE: 'Standard_D2s_v5',
+  AZURE_NODE_MACHINE_TYPE: 'Standard_D4s_v5',
+});

@@ -1,9 +1,9 @@
-import { writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { FEDERATED_TOKEN } from '../../bed/azure/entra.ts';
 import { COMMUNITY_IMAGE } from '../../bed/azure/offers.ts';
 import { startSite } from '../../bed/azure/site.ts';
 import { addNetwork } from '../../bed/azure/tenants.ts';
+import { foreignAuthority } from '../../bed/openssl.ts';
 
 const workers = (machine: object, more: object = {}) => ({ workers: [{ name: 'general', machine, ...more }] });
 const errorsOf = (findings: any[]) => findings.filter(({ severity }) => severity === 'error');
@@ -106,14 +106,19 @@ test('an unknown subscription, an unregistered one and an untrusted certificate 
   expect(await codes({})).toEqual(['SUBSCRIPTION_NOT_REGISTERED']);
 });
 
-test('a federated token logs in, and the cloud controller then needs an identity', async () => {
-  const { spec, subject, cluster } = await startSite('none');
-  const file = `${cluster('az-token', {}).cli.directory}/token`;
-  writeFileSync(file, FEDERATED_TOKEN);
-  const shop = subject(spec({}, { cloudController: true }));
-  shop.env = { ...shop.env, AZURE_CLIENT_SECRET: '', AZURE_FEDERATED_TOKEN_FILE: file };
-  expect((await shop.check()).map(({ code }) => code)).toEqual(['CLOUD_LOGIN_MISSING']);
-});
+test.for(['AZURE_FEDERATED_TOKEN_FILE', 'AZURE_CLIENT_CERTIFICATE_PATH'])(
+  '%s logs in, and the cloud controller then needs an identity',
+  async (variable) => {
+    const { azure, spec, subject, cluster } = await startSite('none');
+    const { certificate, key } = foreignAuthority('rsa:2048');
+    azure.entra.certificate = certificate;
+    const file = cluster('az-login', {}).put('login', variable.includes('TOKEN') ? FEDERATED_TOKEN : key + certificate);
+    const shop = subject(spec({}, { cloudController: true }));
+    shop.env = { ...shop.env, AZURE_CLIENT_SECRET: '', [variable]: file };
+    expect((await shop.check()).map(({ code }) => code)).toEqual(['CLOUD_LOGIN_MISSING']);
+    expect(azure.entra.issued).toBe(1);
+  },
+);
 
 test("what Slipway leaves alone in the user's subnet is warned of", async () => {
   const { azure, spec, subject } = await startSite('none');

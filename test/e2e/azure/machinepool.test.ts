@@ -1,8 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { LOCATION } from '../../bed/azure/index.ts';
 import { startSite } from '../../bed/azure/site.ts';
-import { addIdentity } from '../../bed/azure/tenants.ts';
+import { addIdentity, templateVariables } from '../../bed/azure/tenants.ts';
 
 const TEMPLATE = '../shared/corpus/capi/azure-machinepool.yaml';
 
@@ -14,16 +13,7 @@ test("Cluster API's machinepool template becomes a cluster that scales both ways
   const identity = await addIdentity(azure, 'capz-ci', 'cloud-provider-user-identity');
   const before = azure.inventory();
   const cluster = open('az-capi', {});
-  Object.assign(cluster.cli.env, {
-    NODE_EXTRA_CA_CERTS: cluster.put('ca.pem', azure.tls.ca),
-    CLUSTER_NAME: cluster.name,
-    KUBERNETES_VERSION: 'v1.34.3',
-    CLUSTER_IDENTITY_NAME: 'identity',
-    AZURE_LOCATION: LOCATION,
-    AZURE_CLIENT_ID_USER_ASSIGNED_IDENTITY: azure.env.AZURE_CLIENT_ID,
-    AZURE_CONTROL_PLANE_MACHINE_TYPE: 'Standard_D2s_v5',
-    AZURE_NODE_MACHINE_TYPE: 'Standard_D4s_v5',
-  });
+  Object.assign(cluster.cli.env, templateVariables(azure, cluster));
   cluster.writeForeign(readFileSync(TEMPLATE, 'utf8'));
   const pool = () => azure.all('virtualMachines').filter(({ properties }) => properties.virtualMachineScaleSet);
 
