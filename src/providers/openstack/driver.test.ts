@@ -49,7 +49,7 @@ test('check names what cannot work, and changes nothing', async () => {
   expect(fake.writes).toEqual([]);
 });
 
-test('each setting of a machine reaches Nova, and its volumes go with it', async () => {
+test('each setting of a machine reaches Nova, and its volumes go with it, also where Nova deletes softly', async () => {
   const { fake, rows, open } = await setUp();
   const machine = {
     size: 'v1.medium',
@@ -78,6 +78,7 @@ test('each setting of a machine reaches Nova, and its volumes go with it', async
   expect(rows.volumes.slice(0, 2)).toMatchObject([{ size: 30, volume_type: 'fast' }, { size: 7 }]);
   expect(rows.ports.at(-1)!.security_groups).toContain(rows.security_groups[0]!.id);
   expect(rows.pools[0]!.members).toHaveLength(3);
+  fake.state.deletesSoftly = true;
   await cluster.delete();
   expect(fake.inventory()).toEqual([]);
 });

@@ -188,7 +188,14 @@ export async function removeServer(cloud: Cloud, id: string): Promise<void> {
   await poll(cloud, async () => {
     const server = await api.get(SERVERS, id, signal);
     if (!server?.tags.includes(marks.idTag)) return undefined;
-    if (server['OS-EXT-STS:task_state'] !== 'deleting') {
+    // Some clouds keep a deleted server for a while, and its ports with it.
+    if (server.status === 'SOFT_DELETED' && !server['OS-EXT-STS:task_state']) {
+      const request = { service: 'compute', path: `servers/${id}/action`, method: 'POST' } as const;
+      await api.send(
+        { ...request, json: { forceDelete: null }, accept: [404], purpose: `delete the server ${id}` },
+        signal,
+      );
+    } else if (!server['OS-EXT-STS:task_state']?.endsWith('deleting')) {
       if (isAsked && server.status === 'ERROR') throw failed(server.name, server);
       await api.remove(SERVERS, id, signal);
       isAsked = true;

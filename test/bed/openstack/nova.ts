@@ -153,6 +153,7 @@ export function nova(state: State): Route[] {
   async function act({ body }: Call, id: string): Promise<Answer> {
     const server = byId(rows.servers, 'Instance', id);
     const [action] = Object.keys(body);
+    if (action === 'forceDelete') return purge(server, 202);
     if (action === 'os-getConsoleOutput') {
       if (!rows.ports.some(({ device_id }) => device_id === id))
         refuse(409, 'conflictingRequest', `Instance ${id} is not ready`);
@@ -181,6 +182,13 @@ export function nova(state: State): Route[] {
 
   function destroy(_: Call, id: string): Answer {
     const server = byId(rows.servers, 'Instance', id);
+    if (!state.deletesSoftly) return purge(server, 204);
+    begin(server, 'soft-deleting', async () => (server.status = 'SOFT_DELETED'));
+    return [204];
+  }
+
+  function purge(server: Row, status: number): Answer {
+    const { id } = server;
     begin(server, 'deleting', async () => {
       await state.hypervisor?.destroy(server);
       for (const port of rows.ports)
@@ -189,7 +197,7 @@ export function nova(state: State): Route[] {
       drop(rows.volumes, (volume) => volume.server_id === id && volume.delete_on_termination);
       drop(rows.servers, (other) => other === server);
     });
-    return [204];
+    return [status];
   }
 
   function list(call: Call): Answer {

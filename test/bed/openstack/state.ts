@@ -97,6 +97,7 @@ export class State {
   keyPairs = ['ops'];
   volumeTypes = ['__DEFAULT__', 'fast'];
   hypervisors = 3;
+  deletesSoftly = false;
   maxMicroversion = 100;
   hypervisor?: Hypervisor;
   url = '';
