@@ -80,6 +80,29 @@ function* checkSecurityGroup(layout: Layout, site: Site, plan: SubnetPlan): Gene
   };
 }
 
+/** The subnet of each of the machine's interfaces, with its fixed addresses. */
+function interfacesOf(layout: Layout, request: MachineRequest): { name: string; addresses: readonly string[] }[] {
+  const usual = layout.subnetOf(request).name;
+  const { networks = [] } = request.group.machine;
+  if (networks.length === 0) return [{ name: usual, addresses: [] }];
+  return networks.map(({ subnet = usual, addresses = [] }) => ({ name: subnet, addresses }));
+}
+
+function* checkInterfaces(layout: Layout, request: MachineRequest, subnets: Map<string, string[]>): Generator<Finding> {
+  const [field, subject] = [`machine.networks of ${request.groupName}`, groupSubject(request.groupName)];
+  for (const { name, addresses } of interfacesOf(layout, request)) {
+    const ranges = subnets.get(name.toLowerCase());
+    if (!ranges) {
+      yield notFound({ code: 'SUBNET_NOT_FOUND', what: 'subnet', name, field, candidates: subnets.keys(), subject });
+      continue;
+    }
+    const ends = addresses.flatMap((span) => span.split('-'));
+    const stray = ends.find((each) => !ranges.some((range) => contains(range, each)));
+    const message = `${field} has ${stray}, which is not in the subnet ${name}.`;
+    if (stray) yield error('ADDRESS_POOL_INVALID', message, `Use addresses of ${ranges.join(', ')}.`, subject);
+  }
+}
+
 function* checkRoom(
   layout: Layout,
   site: Site,
@@ -87,29 +110,8 @@ function* checkRoom(
   subnets: Map<string, string[]>,
 ): Generator<Finding> {
   const wanted = new Map<string, number>();
-  for (const request of coming) {
-    const { networks = [] } = request.group.machine;
-    for (const { subnet: name = layout.subnetOf(request).name, addresses = [] } of networks.length > 0
-      ? networks
-      : ([{}] as typeof networks)) {
-      const ranges = subnets.get(name.toLowerCase());
-      const subject = groupSubject(request.groupName);
-      const field = `machine.networks of ${request.groupName}`;
-      if (!ranges)
-        yield notFound({ code: 'SUBNET_NOT_FOUND', what: 'subnet', name, field, candidates: subnets.keys(), subject });
-      const stray =
-        ranges &&
-        addresses.flatMap((span) => span.split('-')).find((each) => !ranges.some((range) => contains(range, each)));
-      if (stray)
-        yield error(
-          'ADDRESS_POOL_INVALID',
-          `${field} has ${stray}, which is not in the subnet ${name}.`,
-          `Use addresses of ${ranges.join(', ')}.`,
-          subject,
-        );
-      wanted.set(name.toLowerCase(), (wanted.get(name.toLowerCase()) ?? 0) + 1);
-    }
-  }
+  for (const { name } of coming.flatMap((request) => interfacesOf(layout, request)))
+    wanted.set(name.toLowerCase(), (wanted.get(name.toLowerCase()) ?? 0) + 1);
   for (const [name, count] of wanted) {
     const ranges = subnets.get(name)?.filter((range) => familyOf(range) === 'ipv4') ?? [];
     const size = ranges.reduce((sum, range) => sum + 2 ** (32 - prefixOf(range)) - RESERVED_ADDRESSES, 0);
@@ -165,6 +167,7 @@ export function* checkSite(layout: Layout, site: Site, coming: readonly MachineR
     else if (isBorrowed(layout, site, subnet)) yield* checkBorrowedSubnet(layout, site, subnet);
     yield* checkSecurityGroup(layout, site, subnet);
   }
+  for (const request of coming) yield* checkInterfaces(layout, request, plan.subnets);
   yield* checkRoom(layout, site, coming, plan.subnets);
   yield* checkFront(layout, site, plan.subnets);
 }
