@@ -86,7 +86,7 @@ export async function startRealOpenStack() {
   const collections: [url: string, key: string][] = [
     [`${NOVA}/servers?all_tenants=1`, 'servers'],
     [`${NOVA}/os-server-groups?all_projects=1`, 'server_groups'],
-    [`${CINDER}/volumes?all_tenants=1`, 'volumes'],
+    [`${CINDER}/volumes/detail?all_tenants=1`, 'volumes'],
     [`${OCTAVIA}/loadbalancers?${ours}`, 'loadbalancers'],
     ...['networks', 'subnets', 'routers', 'ports', 'floatingips', 'security-groups'].map((path): [string, string] => [
       `${NEUTRON}/${path}`,
@@ -109,12 +109,12 @@ export async function startRealOpenStack() {
       }
       return front(KEYSTONE);
     },
-    /** All that exists in any project, but for the security group that Neutron gives each. */
+    /** All that exists in any project, but for the security group that Neutron gives each, and volumes on their way out. */
     async inventory(): Promise<string[]> {
       assertRunning(directory);
       const lines = collections.map(async ([url, key]) =>
         (await operator.list(url, key))
-          .filter(({ name }) => name !== 'default')
+          .filter(({ name, status }) => name !== 'default' && status !== 'deleting')
           .map(({ id, name }) => `${key} ${name} ${id}`),
       );
       return (await Promise.all(lines)).flat();

@@ -75,6 +75,7 @@ $(database "$2")
 [keystone_authtoken]
 www_authenticate_uri = http://127.0.0.1:5000/v3
 token_cache_time = 5
+service_token_roles = admin
 $(login)
 $(cat)
 END
@@ -147,6 +148,10 @@ $(database nova_api)
 workers = 1
 [scheduler]
 workers = 1
+# Cinder detaches a server's volume only for a caller that shows this token too.
+[service_user]
+send_service_user_token = true
+$(login)
 [vnc]
 enabled = false
 [neutron]
