@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { INNER, TKG_TEMPLATE, vmsOf } from '../../bed/cloud-director/site.ts';
 import { measured } from '../../bed/cluster.ts';
 import { startTenant } from './bed.ts';
@@ -33,7 +33,7 @@ test.each(['DHCP', 'a static pool'])(
     writeCse({ settings: { rollbackOnFailure: false } });
     const failing = cluster.expectFailure('USER_DATA_IGNORED', ...cluster.applyArgs);
     const address = (): unknown => cluster.backing.guest(vmsOf(site)[0]?.id ?? '')?.addresses[0];
-    await Promise.race([failing, expect.poll(address, { timeout: 300_000 }).toBeDefined()]);
+    await Promise.race([failing, vi.waitUntil(address, { timeout: 300_000 })]);
     const addressed = performance.now();
     const { fix, evidence } = await failing;
     measured(`from an address to the report, with ${addressing}`, (performance.now() - addressed) / 1000);
