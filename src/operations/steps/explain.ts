@@ -76,6 +76,9 @@ function worthLooking(source: Source, { kind, name }: Subject): boolean {
   if (!('session' in source)) return true;
   const { session } = source;
   const { etcd, machines } = session.record;
+  // An installation takes long, and says itself what holds it up.
+  const isMade = machines.some((machine) => machine.name === name && machine.identity !== undefined);
+  if (kind === 'Machine' && !isMade && session.provider.physical) return false;
   if (etcd.founders.length > 0) return true;
   return kind === 'Machine' && machines.some((machine) => machine.name === name && !session.outage(machine));
 }
