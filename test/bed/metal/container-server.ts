@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { buffer } from 'node:stream/consumers';
 import { Parser } from 'tar';
 import { DEFAULT_PORT, SEED_FOLDER } from '../../../src/providers/metal/boot/index.ts';
-import { type Backing, type Seed, TESTER } from '../backed/index.ts';
+import { type Backing, NETWORK, type Seed, TESTER } from '../backed/index.ts';
 import type { Chassis, Start } from './chassis.ts';
 
 async function seedIn(tar: Buffer): Promise<Seed> {
@@ -66,8 +66,14 @@ export class ContainerServer implements Chassis {
   }
 
   async #boot({ device, media }: Start, signal: AbortSignal): Promise<void> {
-    const source = { pxe: `http://${TESTER}:${DEFAULT_PORT}/boot/${this.mac}`, cd: media, disk: undefined }[device];
-    const loaded = source ? Buffer.from(await (await fetch(source, { signal })).arrayBuffer()).toString('latin1') : '';
+    // In place of DHCP's broadcast, it asks at each address that the test's bridge has.
+    const scripts = [TESTER, NETWORK.gateway].map((address) => `http://${address}:${DEFAULT_PORT}/boot/${this.mac}`);
+    const sources = { pxe: scripts, cd: media ? [media] : [], disk: [] }[device];
+    const load = async (source: string) => Buffer.from(await (await fetch(source, { signal })).arrayBuffer());
+    const loaded = await Promise.any(sources.map(load)).then(
+      (bytes) => bytes.toString('latin1'),
+      () => '',
+    );
     const url = /slipway\.url=(http:\S+)/.exec(loaded)?.[1];
     if (url && !(await this.#runInstaller(url, signal))) return;
     signal.throwIfAborted();

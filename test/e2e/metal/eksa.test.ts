@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { BackedCluster } from '../../bed/backed/cluster.ts';
-import { type Backing, startBacking, TESTER } from '../../bed/backed/index.ts';
+import { type Backing, NETWORK, startBacking } from '../../bed/backed/index.ts';
 import { BIN, launch, succeeding } from '../../bed/cli.ts';
 import { measured } from '../../bed/cluster.ts';
 import { BMC_LOGIN } from '../../bed/metal/chassis.ts';
@@ -38,7 +38,7 @@ afterAll(async () => {
 
 test('eksa create cluster makes one control plane and two workers of a hardware CSV', async () => {
   const create = ['eksa', 'create', 'cluster', '--hardware-csv', csv, '-f', cluster.file, ...LIFTS];
-  const rest = ['--tinkerbell-bootstrap-ip', TESTER, '--release-source=packages', '--timeout=6m'];
+  const rest = ['--tinkerbell-bootstrap-ip', NETWORK.gateway, '--release-source=packages', '--timeout=4m'];
   const inFolder = ['-C', cluster.cli.directory, process.execPath, BIN];
   const { stderr, seconds } = await succeeding(launch('env', [...inFolder, ...create, ...rest], cluster.cli.env).done);
   measured('eksa create cluster, 1 + 2', seconds);
@@ -56,7 +56,7 @@ test('a new image is rolled over both workers with one spare', async ({ skip }) 
   cluster.writeForeign(eksaFile(cluster.name, rack.image.image, 2, image), [...LIFTS, '--hardware-csv', csv]);
   const { changes } = await cluster.plan();
   expect(changes.flatMap(({ reason }) => /erases .* of (\w+)/.exec(reason)?.[1] ?? [])).toEqual(['rack4', 'rack2']);
-  await cluster.change('replace two workers');
+  await cluster.change('replace two workers', undefined, '--timeout=3m');
   expect(await names()).toEqual(['rack1', 'rack2', 'rack4']);
   const { server, redfish } = rack.machines[2]!;
   expect([server.isOn(), redfish?.service.tag]).toEqual([false, '']);
