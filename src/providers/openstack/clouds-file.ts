@@ -1,5 +1,6 @@
 import { dirname, join } from 'node:path';
 import { SlipwayError } from '../../model/error.ts';
+import { boundsOf } from '../../util/confined.ts';
 import { ignoring } from '../../util/files.ts';
 import type { Environment } from '../../util/process.ts';
 import { didYouMean } from '../../util/suggest.ts';
@@ -45,7 +46,7 @@ const filesIn = (folders: readonly string[], name: string): string[] =>
 /** One entry of `clouds.yaml`, under that of `secure.yaml` and over its profile in `clouds-public.yaml`. */
 export async function readCloud(name: string, given: string | undefined, env: Environment): Promise<Layer> {
   const config = env.XDG_CONFIG_HOME || (env.HOME && join(env.HOME, '.config'));
-  const folders = ['.', ...(config ? [join(config, 'openstack')] : []), '/etc/openstack'];
+  const folders = boundsOf(env)?.folders ?? ['.', ...(config ? [join(config, 'openstack')] : []), '/etc/openstack'];
   const chosen = given ?? (env.OS_CLIENT_CONFIG_FILE || undefined);
   const clouds = await firstOf(chosen ? [chosen] : filesIn(folders, 'clouds'));
   if (!clouds) {

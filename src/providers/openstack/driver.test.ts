@@ -5,7 +5,7 @@ import { addPort, MAKE } from '../../../test/bed/openstack/neutron.ts';
 import { addServiceAndClaim } from '../../../test/bed/openstack/services.ts';
 
 async function setUp(options: Options = {}) {
-  const fake = await startOpenStack({ pageSize: 20, ...options });
+  const fake = await startOpenStack({ pageSize: 20, plain: true, ...options });
   const spec = (settings: object = {}, machine: object = {}, rest: object = {}) => ({
     provider: { openstack: { ...fake.settings(), ...settings } },
     controlPlane: { machine: { ...MACHINE, ...machine } },
@@ -24,7 +24,6 @@ test('check names what cannot work, and changes nothing', async () => {
   const cases: [RegExp, settings: object, machine?: object, rest?: object][] = [
     [/^REGION_NOT_FOUND .*Did you mean "one"/, { region: 'ont' }],
     [/^PROJECT_MISMATCH/, { project: 'other' }],
-    [/^PROVIDER_UNTRUSTED/, { ca: undefined }],
     [/^NETWORK_NOT_FOUND .*Did you mean "site"/, { network: 'sitr' }],
     [/^FIELD_UNSUPPORTED .*subnetRange/, { network: 'site', subnetRange: '10.9.0.0/24' }],
     [/^CIDR_OVERLAP/, { subnetRange: '10.244.1.0/24' }],
@@ -194,8 +193,13 @@ test('a login that leads to another project is an error, and not an empty cluste
   await expect(cluster.reopen().observe()).rejects.toMatchObject({ code: 'PROJECT_MISMATCH' });
 });
 
+test('a certificate of an unknown authority is refused', async () => {
+  const { open } = await setUp({ plain: false });
+  expect(await open({ ca: undefined }).errors()).toEqual([expect.stringMatching(/^PROVIDER_UNTRUSTED/)]);
+});
+
 test("the add-ons' stored objects hold no credential or id, and their Secrets hold the cloud's", async () => {
-  const { fake, rows, cluster } = await setUp();
+  const { fake, rows, cluster } = await setUp({ plain: false });
   const addons = await cluster.driver.addons!(task().signal);
   const stored = JSON.stringify(addons);
   expect([stored.includes(APPLICATION.secret), stored.includes(cluster.id)]).toEqual([false, false]);

@@ -2,6 +2,7 @@ import type { Tls } from '../../guest/http.ts';
 import { expandHome, readText } from '../../host/ssh/files.ts';
 import type { SlipwayError } from '../../model/error.ts';
 import type { ClusterSpec, SecretRef } from '../../spec/schema.ts';
+import { allowedPath } from '../../util/confined.ts';
 import type { Environment } from '../../util/process.ts';
 import { quoted } from '../../util/text.ts';
 import { type Layer, readCloud } from './clouds-file.ts';
@@ -153,7 +154,7 @@ export async function loginOf(sources: Sources): Promise<Login> {
   ];
   const pem = async (key: string): Promise<string | undefined> => {
     const file = pick(layers, key)?.value;
-    return file && readText(expandHome(file, env.HOME ?? '~'), MAX_PEM_BYTES);
+    return file && readText(allowedPath(env, expandHome(file, env.HOME ?? '~')), MAX_PEM_BYTES);
   };
   const trust = pick(layers, 'insecure', 'verify');
   const insecure = (trust?.key === 'verify' ? /^(false|no|off|0)$/i : /^(true|yes|on|1)$/i).test(trust?.value ?? '');

@@ -1,7 +1,7 @@
 // A strict fake of Keystone, Nova, Glance, Neutron, Octavia and Cinder. It refuses the fields that it does not know.
 import { once } from 'node:events';
-import type { IncomingMessage } from 'node:http';
-import { createServer } from 'node:https';
+import * as http from 'node:http';
+import * as https from 'node:https';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { type Backing, NETWORK, PUBLIC_PREFIX, serverCertificate } from '../backed/index.ts';
@@ -24,6 +24,8 @@ export interface Options {
   /** Types to leave out of the catalog. */
   readonly without?: readonly string[];
   readonly pageSize?: number;
+  /** HTTP, which is much quicker where a test opens many clients. */
+  readonly plain?: boolean;
 }
 
 const ROOTS: Record<string, string> = {
@@ -70,7 +72,7 @@ function furnish(state: State): void {
 
 let certificate: ReturnType<typeof serverCertificate> | undefined;
 
-export async function startOpenStack({ backing, without = [], pageSize = 2 }: Options = {}) {
+export async function startOpenStack({ backing, without = [], pageSize = 2, plain = false }: Options = {}) {
   const state = new State(pageSize);
   furnish(state);
   if (backing) state.hypervisor = hypervisorOf(state, backing);
@@ -87,7 +89,7 @@ export async function startOpenStack({ backing, without = [], pageSize = 2 }: Op
   /** Those that could change something, as "POST /network/v2.0/ports". */
   const writes: string[] = [];
 
-  async function answer(request: IncomingMessage, url: URL, service: string | undefined): Promise<Answer> {
+  async function answer(request: http.IncomingMessage, url: URL, service: string | undefined): Promise<Answer> {
     const { method = '', headers } = request;
     const sent = await text(request);
     if (!service) refuse(404, 'itemNotFound', 'The resource could not be found.');
@@ -114,7 +116,8 @@ export async function startOpenStack({ backing, without = [], pageSize = 2 }: Op
   }
 
   const tls = (certificate ??= serverCertificate());
-  const server = createServer(tls, async (request, response) => {
+  const server = plain ? http.createServer() : https.createServer(tls);
+  server.on('request', async (request, response) => {
     const url = new URL(request.url!, state.url);
     const service = Object.keys(catalog).find((type) => url.pathname.startsWith(`${ROOTS[type]}/`));
     const [status, body, headers] = await answer(request, url, service).catch((error): Answer => {
@@ -126,7 +129,7 @@ export async function startOpenStack({ backing, without = [], pageSize = 2 }: Op
     response.end(JSON.stringify(body));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  state.url = `https://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  state.url = `${plain ? 'http' : 'https'}://127.0.0.1:${(server.address() as AddressInfo).port}`;
 
   const list = () =>
     Object.entries(state.rows).flatMap(([table, rows]) =>
@@ -139,7 +142,7 @@ export async function startOpenStack({ backing, without = [], pageSize = 2 }: Op
     tls,
     writes,
     /** For `spec.provider.openstack`. */
-    settings: () => ({ authUrl: `${state.url}/identity`, ca: tls.ca }),
+    settings: () => ({ authUrl: `${state.url}/identity`, ...(!plain && { ca: tls.ca }) }),
     env: { OS_APPLICATION_CREDENTIAL_ID: APPLICATION.id, OS_APPLICATION_CREDENTIAL_SECRET: APPLICATION.secret },
     passwordEnv: {
       OS_USERNAME: USER.name,
