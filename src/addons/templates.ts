@@ -4,6 +4,7 @@ import type { Addon } from '../spec/schema.ts';
 import type { Facts } from '../template/kubeone/config.ts';
 import { secretMapping, textsIn } from '../template/kubeone/credentials.ts';
 import { kubeoneRenderer } from '../template/kubeone/index.ts';
+import { ownVariable } from '../util/confined.ts';
 import { decodeText, fileError } from '../util/text.ts';
 import { type Parsed, parseManifests, type SourceFile } from './manifests.ts';
 import { readSecrets, readText, type Surroundings, withSecrets } from './secrets.ts';
@@ -38,7 +39,7 @@ export async function expandTemplates(
     customCredentials,
     params: new Map([...Object.entries(template.params ?? {}), ...secretParams]),
     config: withSecrets(template.config ?? {}, secretConfig),
-    variable: (name) => variables.set(name, where.env[name] ?? '').get(name),
+    variable: (name) => variables.set(name, ownVariable(where.env, name) ?? '').get(name),
   });
 
   const secrets = (): string[] =>

@@ -5,6 +5,7 @@ import type { Task } from '../engine/step.ts';
 import { Cache } from '../release/cache.ts';
 import { entriesOf } from '../release/entries.ts';
 import { ensureRelease, listReleases, type ReleaseContext, type ReleaseRequest } from '../release/index.ts';
+import { boundsOf } from '../util/confined.ts';
 import { Once } from '../util/once.ts';
 import { type Environment, findProgram, type Output, run } from '../util/process.ts';
 
@@ -33,7 +34,9 @@ export function toolsFor(context: ReleaseContext, request: ReleaseRequest): Tool
   return {
     async run(name, args, scratch, task, input) {
       const program = await paths.get(name, () => find(name, task));
-      return run(program, args, { env: isolated(context.env, scratch), signal: task.signal, input });
+      // A chart's schema can refer to any file of this computer.
+      const guard = args[0] === 'template' && boundsOf(context.env) ? ['--skip-schema-validation'] : [];
+      return run(program, [...args, ...guard], { env: isolated(context.env, scratch), signal: task.signal, input });
     },
   };
 }

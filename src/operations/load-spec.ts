@@ -5,6 +5,7 @@ import { detectFormat, IMPORT_LIMITS, TOOL_NAMES } from '../importers/detect.ts'
 import type { Companions, Files, Format, TextFile } from '../importers/importer.ts';
 import { resolvePath } from '../spec/attachments.ts';
 import { type LoadedSpec, parseSpec } from '../spec/load.ts';
+import { isInside } from '../util/confined.ts';
 import type { Environment } from '../util/process.ts';
 import { decodeText, fileError, readBounded, tooLarge } from '../util/text.ts';
 
@@ -14,6 +15,8 @@ export type Given = string | { readonly file: string; readonly bytes: Uint8Array
 export interface LoadOptions extends Adaptation, Companions<Given> {
   /** Where `${VAR}` in another tool's file is looked up. */
   readonly env?: Environment | undefined;
+  /** The only folders in which another tool's file may have further files read. */
+  readonly folders?: readonly string[] | undefined;
   /** Refuse a file that is not for this tool. */
   readonly format?: Format | undefined;
 }
@@ -27,19 +30,20 @@ const textOf = ({ file, bytes }: Exclude<Given, string>): TextFile => ({
   text: decodeText(bytes, file),
 });
 
-function filesIn(directory: string): Files {
+function filesIn(directory: string, folders: readonly string[] | undefined): Files {
   const full = (path: string): string => resolvePath(directory, path);
+  const isHidden = (path: string): boolean => folders !== undefined && !isInside(folders, full(path));
   const isFolder = (path: string): boolean => statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? false;
   return {
     resolve: full,
     list: (path) =>
-      isFolder(full(path))
+      !isHidden(path) && isFolder(full(path))
         ? readdirSync(full(path))
             .sort()
             .map((name) => (isFolder(resolve(full(path), name)) ? `${name}/` : name))
         : undefined,
     read(path) {
-      const found = statSync(full(path), { throwIfNoEntry: false });
+      const found = isHidden(path) ? undefined : statSync(full(path), { throwIfNoEntry: false });
       if (!found?.isFile()) return undefined;
       if (found.size > IMPORT_LIMITS.maxBytes) throw tooLarge(full(path), IMPORT_LIMITS.maxBytes);
       return textOf({ file: full(path), bytes: readFileSync(full(path)) });
@@ -115,6 +119,12 @@ export async function loadSpec(given: Given, options: LoadOptions = {}): Promise
   };
   const directory = dirname(main.path);
   const variable = (name: string): string | undefined => options.env?.[name];
-  const imported = await importFiles({ format: chosen, main, companions, files: filesIn(directory), variable });
+  const imported = await importFiles({
+    format: chosen,
+    main,
+    companions,
+    files: filesIn(directory, options.folders),
+    variable,
+  });
   return { ...adapt(imported, { file, directory }, options), format: chosen };
 }

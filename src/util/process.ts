@@ -3,6 +3,7 @@ import { accessSync, constants } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { codeOf, SlipwayError } from '../model/error.ts';
+import { forPrograms } from './confined.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -26,7 +27,7 @@ export function run(program: string, args: readonly string[], options: RunOption
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     // Its own process group keeps a Ctrl-C at the terminal from reaching the program behind our back.
-    const child = spawn(program, args, { env, cwd, detached: true });
+    const child = spawn(program, args, { env: forPrograms(env), cwd, detached: true });
     const stdout: Buffer[] = [];
     const stderr: Buffer[] = [];
     const stop = (): void => {

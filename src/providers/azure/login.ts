@@ -8,6 +8,7 @@ import {
 import type { HttpClient } from '@azure/core-rest-pipeline';
 import { optionalCredential } from '../../guest/credentials.ts';
 import { SlipwayError } from '../../model/error.ts';
+import { boundsOf } from '../../util/confined.ts';
 import type { ProviderContext } from '../provider.ts';
 import { AZURE, FIELD, type Settings } from './settings.ts';
 
@@ -58,6 +59,16 @@ export async function credentialOf(
   if (tokenFilePath) {
     const [tenant, client] = ids();
     return new WorkloadIdentityCredential({ ...options, tenantId: tenant, clientId: client, tokenFilePath });
+  }
+  if (boundsOf(context.env)) {
+    throw new SlipwayError(
+      'There is no credential for Azure, and the identity of the computer that runs Slipway is not lent.',
+      {
+        code: 'CREDENTIAL_MISSING',
+        subject: AZURE,
+        fix: `Set ${FIELD}.clientSecret, or supply AZURE_CLIENT_SECRET.`,
+      },
+    );
   }
   // With its own HTTP client, which gives up quickly where there is no metadata service.
   return new DefaultAzureCredential({ ...common, tenantId, managedIdentityClientId: clientId });
