@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { causeBehind } from './explain.ts';
+import { causeBehind, explained } from './explain.ts';
 
 const snapshot = {
   machines: [
@@ -32,4 +32,22 @@ test('one broken control plane blocks a wait only where none can be spared', () 
   expect(blocks({})).toBe(false);
   expect(blocks({ cluster: { phase: 'creating' } })).toBe(true);
   expect(blocks({ machines: snapshot.machines.slice(0, 1) })).toBe(true);
+});
+
+test('the cluster is looked at for a machine that is joining, and not for one that is still being made', async () => {
+  const machines = [{ name: 'new' }, { name: 'made', identity: 'id' }];
+  const looked: string[] = [];
+  for (const { name } of machines) {
+    const record = { etcd: { founders: ['a'] }, machines };
+    const session = {
+      record,
+      get provider() {
+        looked.push(name);
+        throw new Error('far enough');
+      },
+    };
+    const { signal } = new AbortController();
+    await explained({ session } as any, { signal, emit: () => undefined }).explain?.({ kind: 'Machine', name }, signal);
+  }
+  expect(looked).toEqual(['made']);
 });

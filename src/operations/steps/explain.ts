@@ -5,7 +5,7 @@ import { shared, within } from '../../kube/proof/run.ts';
 import type { Cause } from '../../model/cause.ts';
 import { codeOf, SlipwayError } from '../../model/error.ts';
 import type { Subject } from '../../model/finding.ts';
-import type { ClusterRecord } from '../../state/record.ts';
+import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
 import type { Lock } from '../../state/store.ts';
 import { examine, type Examination, type Source } from '../examine.ts';
 import { redactedDiagnosis } from '../redaction.ts';
@@ -71,14 +71,16 @@ export function causeBehind(
 const chainOf = ({ summary, effects }: Cause): string =>
   [effects.length > 0 ? summary.replace(/\.$/, '') : summary, ...effects].join(' -> ');
 
+/** Nothing in the cluster can hold up the provider's making of a machine. */
+const isBeingMade = (machines: readonly MachineRecord[], { kind, name }: Subject): boolean =>
+  kind === 'Machine' && machines.some((each) => each.name === name && each.host === undefined && !each.identity);
+
 /** Until a machine exists there is nothing to look at, and until etcd is founded only a machine's own wait can be helped. */
 function worthLooking(source: Source, { kind, name }: Subject): boolean {
   if (!('session' in source)) return true;
   const { session } = source;
   const { etcd, machines } = session.record;
-  // An installation takes long, and says itself what holds it up.
-  const isMade = machines.some((machine) => machine.name === name && machine.identity !== undefined);
-  if (kind === 'Machine' && !isMade && session.provider.physical) return false;
+  if (isBeingMade(machines, { kind, name })) return false;
   if (etcd.founders.length > 0) return true;
   return kind === 'Machine' && machines.some((machine) => machine.name === name && !session.outage(machine));
 }
@@ -164,6 +166,6 @@ export async function explaining<T>(
       if (held) await leaveBundle(session, held, seen.snapshot);
       if (held !== lock) await held?.release();
     }
-    throw seen ? withCause(error, seen) : error;
+    throw seen && !isBeingMade(session?.record.machines ?? [], error.finding.subject) ? withCause(error, seen) : error;
   }
 }
