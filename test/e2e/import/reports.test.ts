@@ -23,19 +23,32 @@ function userOf({ name, env }: any) {
 
 test('there is one for each of the five reports', () => expect(reports).toHaveLength(5));
 
-describe.each(reports)('$source', (report) => {
-  // With nothing to block it, the command would go on to the reporter's own cloud.
-  test.runIf(report.blockers.length > 0)(
-    "the reporter's own command line is refused with every blocker, and makes nothing",
-    async () => {
-      const { cli, run } = userOf(report);
-      const { code, stdout, stderr } = await run(...report.command);
-      expect(code, stderr).toBe(1);
-      for (const blocker of report.blockers) expect(stdout + stderr).toContain(blocker);
-      expect((await cli.ok('list', '-o', 'json')).json.items).toEqual([]);
-    },
-  );
+// With nothing to block it, a command would go on to the reporter's own cloud.
+describe.each(reports.filter(({ blockers }) => blockers.length > 0))('$source', (report) => {
+  test("the reporter's own command line is refused with every blocker, and makes nothing", async () => {
+    const { cli, run } = userOf(report);
+    const { code, stdout, stderr } = await run(...report.command);
+    expect(code, stderr).toBe(1);
+    for (const blocker of report.blockers) expect(stdout + stderr).toContain(blocker);
+    expect((await cli.ok('list', '-o', 'json')).json.items).toEqual([]);
+  });
 
+  test('plan lists the blockers at once, and its one corrected command lifts them all', async () => {
+    const { run } = userOf(report);
+    const planned = await run('plan', ...report.plan, '-o', 'json');
+    expect(planned.code, planned.stdout).toBe(1);
+    const codesOf = ({ json }: any) => json.findings.map(({ code }: any) => code);
+    expect(codesOf(planned)).toEqual(expect.arrayContaining(report.blockers));
+    const words: string[] = planned.json.command.split(' ');
+    const checked = (...flags: string[]) => succeeding(run('validate', ...flags));
+    const before = codesOf(await checked(...report.plan, '-o', 'json'));
+    const after = codesOf(await checked(...words.slice(words.indexOf('plan') + 1)));
+    for (const blocker of report.blockers)
+      expect([before, after].map((codes) => codes.includes(blocker))).toEqual([true, false]);
+  });
+});
+
+describe.each(reports)('$source', (report) => {
   test('with at most one corrected command from plan, the cluster is rehearsed', async () => {
     const { cli, run } = userOf(report);
     const asked = ['plan', ...report.plan, '--provider', 'local', '-o', 'json'];
