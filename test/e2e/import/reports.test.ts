@@ -37,14 +37,13 @@ describe.each(reports.filter(({ blockers }) => blockers.length > 0))('$source', 
     const { run } = userOf(report);
     const planned = await run('plan', ...report.plan, '-o', 'json');
     expect(planned.code, planned.stdout).toBe(1);
-    const codesOf = ({ json }: any) => json.findings.map(({ code }: any) => code);
-    expect(codesOf(planned)).toEqual(expect.arrayContaining(report.blockers));
+    expect(planned.json.findings.map(({ code }: any) => code)).toEqual(expect.arrayContaining(report.blockers));
     const words: string[] = planned.json.command.split(' ');
-    const checked = (...flags: string[]) => succeeding(run('validate', ...flags));
-    const before = codesOf(await checked(...report.plan, '-o', 'json'));
-    const after = codesOf(await checked(...words.slice(words.indexOf('plan') + 1)));
-    for (const blocker of report.blockers)
-      expect([before, after].map((codes) => codes.includes(blocker))).toEqual([true, false]);
+    const flags = words.slice(words.indexOf('plan') + 1);
+    const { spec } = (await succeeding(run('convert', ...flags))).json;
+    expect(Number(spec.kubernetes.version.split('.')[1])).toBeGreaterThanOrEqual(29);
+    expect(JSON.stringify(spec)).not.toContain('"family":"bottlerocket"');
+    await succeeding(run('plan', ...flags, '--provider', 'local'));
   });
 });
 
