@@ -24,9 +24,15 @@ const CLIENTS = [
 
 export function dnsmasqConfig(site: Site, folder: string): string {
   const script = `${baseUrl(site)}/boot.ipxe`;
-  const ranges = site.subnets.map((cidr) => {
+  const ranges = site.subnets.flatMap((cidr, index) => {
     const mask = ipaddr.IPv4.subnetMaskFromPrefixLength(prefixOf(cidr)).toString();
-    return `dhcp-range=${nthAddress(cidr, 0)},${site.mode === 'proxy' ? `proxy,${mask}` : `static,${mask},1h`}`;
+    if (site.mode === 'proxy') return [`dhcp-range=${nthAddress(cidr, 0)},proxy,${mask}`];
+    const router = site.routers.get(cidr);
+    return [
+      `dhcp-range=set:net${index},${nthAddress(cidr, 0)},static,${mask},1h`,
+      // Without the empty option, dnsmasq would name this computer as the router.
+      `dhcp-option=tag:net${index},option:router${router ? `,${router}` : ''}`,
+    ];
   });
   const files =
     site.mode === 'proxy'
@@ -40,15 +46,12 @@ export function dnsmasqConfig(site: Site, folder: string): string {
           ),
           ...Object.entries(LOADERS).map(([firmware, file]) => `dhcp-boot=tag:!ipxe,tag:${firmware},${file}`),
           `dhcp-boot=tag:ipxe,${script}`,
-          // Or dnsmasq would name this computer as the router.
-          'dhcp-option=option:router',
         ];
   return [
     ...'port=0 bind-interfaces except-interface=lo no-ping leasefile-ro pid-file log-facility=- enable-tftp'.split(' '),
     `interface=${site.interface}`,
     `tftp-root=${join(folder, 'tftp')}`,
     `dhcp-hostsfile=${join(folder, 'hosts')}`,
-    `dhcp-optsfile=${join(folder, 'options')}`,
     'dhcp-ignore=tag:!known',
     'dhcp-userclass=set:ipxe,iPXE',
     ...ranges,
@@ -57,7 +60,7 @@ export function dnsmasqConfig(site: Site, folder: string): string {
   ].join('\n');
 }
 
-/** A line on standard input rereads the lists. Its end stops dnsmasq, so that none outlives a Slipway that is killed. */
+/** A line on standard input rereads the list of hosts. Its end stops dnsmasq, so that none outlives a Slipway that is killed. */
 const KEEPER = `"$1" --keep-in-foreground --conf-file="$2/config" </dev/null &
 exec 2>/dev/null
 while read -r _; do kill -HUP $!; done
@@ -97,7 +100,7 @@ export class Dnsmasq {
     createInterface({ input: this.#keeper.stderr })
       .on('line', (line) => {
         recent = [...recent.slice(-4), line];
-        if (line.endsWith(`read ${join(folder, 'options')}`)) this.#waiting?.resolve();
+        if (line.endsWith(`read ${join(folder, 'hosts')}`)) this.#waiting?.resolve();
         options.onLine(line);
       })
       .on('close', () => {
@@ -122,7 +125,7 @@ export class Dnsmasq {
     for (const path of ['', 'tftp', ...Object.values(LOADERS).map((file) => `tftp/${file}`)]) {
       await chmod(join(folder, path), 0o755);
     }
-    const texts = { config: dnsmasqConfig(options.site, folder), hosts: '', options: '' };
+    const texts = { config: dnsmasqConfig(options.site, folder), hosts: '' };
     for (const [name, text] of Object.entries(texts)) await writeAtomically(join(folder, name), text, { mode: 0o644 });
     const dnsmasq = new Dnsmasq(options, folder);
     await dnsmasq.#turn.catch(async (error: unknown) => {
@@ -138,18 +141,11 @@ export class Dnsmasq {
 
   /** Returns once dnsmasq answers exactly these machines. */
   answer(servers: readonly Server[]): Promise<void> {
-    const tag = ({ mac }: Server): string => `m${mac.replaceAll(':', '')}`;
-    const isProxy = this.#options.site.mode === 'proxy';
-    const texts = {
-      hosts: servers.map((server) => `${server.mac},set:${tag(server)}${isProxy ? '' : `,${server.address}`}\n`),
-      options: servers
-        .filter(({ gateway }) => gateway && !isProxy)
-        .map((server) => `tag:${tag(server)},option:router,${server.gateway}\n`),
-    };
+    // No tags here: dnsmasq 2.90 crashes when it rereads a host whose tag it has used.
+    const line = ({ mac, address }: Server): string =>
+      this.#options.site.mode === 'proxy' ? `${mac}\n` : `${mac},${address}\n`;
     const update = async (): Promise<void> => {
-      for (const [name, lines] of Object.entries(texts)) {
-        await writeAtomically(join(this.#folder, name), lines.join(''), { mode: 0o644 });
-      }
+      await writeAtomically(join(this.#folder, 'hosts'), servers.map(line).join(''), { mode: 0o644 });
       if (this.#failure) throw this.#failure;
       const read = this.#reread();
       this.#keeper.stdin.write('\n');

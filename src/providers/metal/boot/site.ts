@@ -27,6 +27,8 @@ export interface Site {
   readonly port: number;
   /** The interface's own, then those of machines whose requests a relay would bring. */
   readonly subnets: readonly [string, ...string[]];
+  /** By subnet, as its first machine with a gateway names it. */
+  readonly routers: ReadonlyMap<string, string>;
   readonly kernelArgs: readonly string[];
 }
 
@@ -70,12 +72,18 @@ export async function siteOf(
   }
   const dhcp = settings.dhcp ?? (fixed.length === servers.length ? 'server' : 'proxy');
   const relayed = fixed.filter((cidr) => !contains(chosen.cidr, cidr.split('/')[0] ?? '')).map(networkOf);
+  const subnets = [networkOf(chosen.cidr), ...new Set(relayed)] as const;
+  const routers = subnets.flatMap((cidr) => {
+    const router = servers.find(({ gateway }) => gateway !== undefined && contains(cidr, gateway))?.gateway;
+    return router ? [[cidr, router] as const] : [];
+  });
   return {
     mode: settings.method === 'iso' ? 'iso' : dhcp,
     interface: chosen.name,
     address: chosen.address,
     port: settings.port ?? DEFAULT_PORT,
-    subnets: [networkOf(chosen.cidr), ...new Set(relayed)],
+    subnets,
+    routers: new Map(routers),
     kernelArgs: (settings.kernelArgs ?? []).flatMap((text) => text.split(/\s+/)).filter(Boolean),
   };
 }
