@@ -64,7 +64,9 @@ export const needsOf = (name: string): (() => unknown)[] => [
   newest,
   ...(name.startsWith('ssh/') ? [hosts] : []),
   ...(name.startsWith('recover/') ? [s3] : []),
-  ...(/^(bed|vsphere|cloud-director|metal(?!\/(core|installer|uefi))|openstack|azure)\//.test(name) ? [backed] : []),
+  ...(/^(bed|vsphere|cloud-director|metal(?!\/(core|dhcp|installer|uefi))|openstack|azure)\//.test(name)
+    ? [backed]
+    : []),
   ...(name.startsWith('vsphere/') ? [vcenter] : []),
   ...(EXTRA[name] ?? []),
   ...(name.startsWith('metal/') ? [installer] : []),
