@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { add, type Dispatch, name, timeout } from './definitions.ts';
+import { addServeCommand } from './program-serve.ts';
 
 const commands = (): Promise<typeof import('./commands/state.ts')> => import('./commands/state.ts');
 
@@ -27,4 +28,6 @@ export function addStateCommands(program: Command, dispatch: Dispatch): void {
     .option('-y, --yes', 'do not ask')
     .addOption(timeout())
     .action((cluster, options) => dispatch(async (session) => (await commands()).unlock(session, cluster, options)));
+
+  addServeCommand(program, dispatch);
 }
