@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { add, type Dispatch, name, timeout } from './definitions.ts';
+import { addManagerCommands } from './program-manager.ts';
 import { addServeCommand } from './program-serve.ts';
 
 const commands = (): Promise<typeof import('./commands/state.ts')> => import('./commands/state.ts');
@@ -29,5 +30,6 @@ export function addStateCommands(program: Command, dispatch: Dispatch): void {
     .addOption(timeout())
     .action((cluster, options) => dispatch(async (session) => (await commands()).unlock(session, cluster, options)));
 
+  addManagerCommands(program, dispatch);
   addServeCommand(program, dispatch);
 }

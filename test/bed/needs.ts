@@ -64,7 +64,7 @@ export const needsOf = (name: string): (() => unknown)[] => [
   newest,
   ...(name.startsWith('ssh/') ? [hosts] : []),
   ...(name.startsWith('recover/') ? [s3] : []),
-  ...(/^(bed|vsphere|cloud-director|metal(?!\/(core|dhcp|installer|uefi))|openstack|azure)\//.test(name)
+  ...(/^(bed|manager|vsphere|cloud-director|metal(?!\/(core|dhcp|installer|uefi))|openstack|azure)\//.test(name)
     ? [backed]
     : []),
   ...(name.startsWith('vsphere/') ? [vcenter] : []),
