@@ -88,9 +88,10 @@ export function workerTurnoverSteps(planning: Planning, { coming, going }: Turno
   const [first] = coming;
   if (!first) return [];
   const group = groupOf(planning.record, first);
+  // A group that is upgraded in place has the defaults of `replace` when its machines are replaced all the same.
+  const limits = rolloutOf({ rollout: { ...group.rollout, strategy: 'replace' } });
   // Two machines cannot publish the same port.
-  const { maxSurge, maxUnavailable } =
-    group.machine.ports.length > 0 ? { maxSurge: 0, maxUnavailable: 1 } : rolloutOf(group);
+  const { maxSurge, maxUnavailable } = group.machine.ports.length > 0 ? { maxSurge: 0, maxUnavailable: 1 } : limits;
   const surplus = going.length - coming.length;
   const limit = { name: `turnover/${first.group}`, max: maxSurge + maxUnavailable };
   const arrivals = coming.map((machine) => arrivalSteps(planning, machine));
