@@ -66,3 +66,14 @@ test('a plan is stale when the state, the spec, the changes or the release diffe
   expect(() => plans.refuseOtherChanges(saved, { ...record, version: '1.34.4' }, [change])).toThrow('release');
   await expect(plans.refuseOtherSpec(saved, specOf(''))).rejects.toMatchObject({ code: 'PLAN_STALE' });
 });
+
+test("a new cluster's plan outlives its id, which the provider's cloud controller may hold", async () => {
+  const apply = async (phase: string, name: string): Promise<void> => {
+    const [then, now] = ['a', 'b'].map((digest) => ({ ...record, phase, addons: { wanted: [{ name, digest }] } }));
+    const plan = await plans.savedPlanOf({ record: then, revision: undefined, changes: [] }, undefined, {});
+    plans.refuseOtherChanges(plan, now, []);
+  };
+  await apply('creating', 'cloud-controller');
+  await expect(apply('creating', 'mine')).rejects.toThrow('add-on');
+  await expect(apply('created', 'cloud-controller')).rejects.toThrow('add-on');
+});

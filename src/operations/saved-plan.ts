@@ -52,8 +52,20 @@ type SavedChange = z.output<typeof change>;
 const digestOf = async (spec: LoadedSpec): Promise<string> =>
   fingerprint([spec.cluster, (await attachFiles(spec)).attachments]);
 
-const resolvedOf = ({ version, targetVersion, releaseSource, addons }: ClusterRecord): string =>
-  fingerprint([targetVersion ?? version, releaseSource, addons.wanted.map(({ name, digest }) => [name, digest])]);
+function resolvedOf({
+  cluster: { spec },
+  phase,
+  version,
+  targetVersion,
+  releaseSource,
+  addons,
+}: ClusterRecord): string {
+  // The provider's own controller may be given the cluster's id, and a new cluster has another each time it is planned.
+  const holdsId = (name: string): boolean =>
+    phase === 'creating' && name === 'cloud-controller' && !spec.addons.some((addon) => addon.name === name);
+  const digests = addons.wanted.map(({ name, digest }) => [name, holdsId(name) ? '' : digest]);
+  return fingerprint([targetVersion ?? version, releaseSource, digests]);
+}
 
 export interface Planned {
   readonly record: ClusterRecord;
