@@ -15,7 +15,7 @@ import type {
   Removal,
 } from '../providers/provider.ts';
 import { SshProvider } from '../providers/ssh/provider.ts';
-import { cloudOf } from '../spec/groups.ts';
+import { providedAddons } from '../spec/groups.ts';
 import type { HostEntry } from '../spec/schema.ts';
 import { mapLimit } from '../util/concurrency.ts';
 import { Access } from './access.ts';
@@ -181,10 +181,9 @@ export class GuestProvider implements Provider {
   }
 
   async addons(signal: AbortSignal): Promise<CloudAddon[]> {
-    const { cloudController = true, csi } = cloudOf(this.#context.cluster.spec) ?? {};
-    const wanted = { 'cloud-controller': cloudController === true, csi: csi?.enabled ?? true };
-    if (!Object.values(wanted).includes(true)) return [];
-    return ((await this.#driver.addons?.(signal)) ?? []).filter(({ name }) => wanted[name]);
+    const wanted = providedAddons(this.#context.cluster.spec);
+    if (wanted.length === 0) return [];
+    return ((await this.#driver.addons?.(signal)) ?? []).filter(({ name }) => wanted.includes(name));
   }
 
   host(machine: Machine): Host {

@@ -1,7 +1,10 @@
 import { expect, test } from 'vitest';
 import { recordOf, World } from '../../test/model/world.ts';
+import { parseSpec } from '../spec/load.ts';
 import { hazards } from './hazards.ts';
 import { planSteps } from './planner/index.ts';
+import { leftOut } from './release-addons.ts';
+import { providerWarnings } from './rotate/credentials.ts';
 import { specInForce } from './spec-in-force.ts';
 
 const cluster = (worker: object = {}, vsphere: object = {}) => ({
@@ -19,6 +22,13 @@ test.for<[string, object]>([
   expect(await world.edit(cluster(edit))).toEqual([]);
   await world.apply();
   expect([...world.machines.keys()]).toEqual(['c-cp-1', 'c-w-2']);
+});
+
+test('a worker whose group has no rollout is removed only once its successor serves', async () => {
+  const world = await World.created(cluster());
+  await world.edit(cluster({ machine: { cpus: 8 } }));
+  const removal = planned(world, world.observe()).find(({ id }) => id === 'retire/c-w-1');
+  expect(removal?.needs).toContain('settle/c-w-2');
 });
 
 test('an unfinished cluster may change the image of a machine that never came up, and of no other', async () => {
@@ -59,4 +69,17 @@ test('an address that the provider chose floats, and the published one is in the
   const [endpoint, published] = ['10.0.0.9', '192.0.2.9'].map((host) => ({ host, port: 6443 }));
   const spec = specInForce({ ...recordOf(cluster()), infrastructure: { endpoint, published, floating: true } });
   expect(spec).toMatchObject({ endpoint: { ...endpoint, type: 'floating' }, kubernetes: { certSANs: ['192.0.2.9'] } });
+});
+
+test("an export and a rotation of credentials name the provider's add-ons that they pass over", () => {
+  const namesOf = (findings: readonly any[]) => findings.map(({ subject }) => subject.name);
+  const exported = (spec: object) =>
+    namesOf(leftOut(parseSpec(JSON.stringify({ metadata: { name: 'c' }, spec }), 'f')));
+  expect(exported(cluster())).toEqual(['cloud-controller', 'csi']);
+  expect(exported(cluster({}, { cloudController: 'external' }))).toEqual(['csi']);
+  expect(exported({ ...cluster(), addons: [{ name: 'csi', manifest: 'csi.yaml' }] })).toEqual(['cloud-controller']);
+  expect(exported({})).toEqual([]);
+  const addons = { wanted: [{ name: 'csi' }] };
+  expect(namesOf(providerWarnings({ ...recordOf(cluster()), addons }))).toEqual(['csi']);
+  expect(providerWarnings({ ...recordOf({}), addons })).toEqual([]);
 });

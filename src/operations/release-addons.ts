@@ -5,6 +5,7 @@ import { addonSubject } from '../addons/objects.ts';
 import type { Task } from '../engine/step.ts';
 import type { Finding } from '../model/finding.ts';
 import { attachFiles } from '../spec/attachments.ts';
+import { providedAddons } from '../spec/groups.ts';
 import type { LoadedSpec } from '../spec/load.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import { imagesOf, renderSpecAddons } from './addons.ts';
@@ -31,7 +32,7 @@ export async function addonNeeds(
     const path = version && NAMED.get(name)?.path(version);
     return path ? [cachedPath(context.cacheDirectory, path)] : [];
   });
-  return { images: imagesOf(addons), downloads, warnings: [...warnings, ...stillRemote(spec)] };
+  return { images: imagesOf(addons), downloads, warnings: [...warnings, ...stillRemote(spec), ...leftOut(spec)] };
 }
 
 function stillRemote({ cluster, locate }: LoadedSpec): Finding[] {
@@ -47,4 +48,18 @@ function stillRemote({ cluster, locate }: LoadedSpec): Finding[] {
       fix: `If that is out of reach there, save it beside the spec${chart ? ' with `helm pull`' : ''} and name the copy.`,
     } as const;
   });
+}
+
+/** The provider's add-ons are rendered only for a cluster, so their images are not known here. */
+export function leftOut({ cluster: { spec }, locate }: LoadedSpec): Finding[] {
+  return providedAddons(spec)
+    .filter((name) => !spec.addons.some((addon) => addon.name === name))
+    .map((name) => ({
+      code: 'ADDON_NOT_EXPORTED',
+      severity: 'warning',
+      subject: addonSubject(name),
+      location: locate(['spec', 'provider']),
+      message: `The images of the provider's add-on ${name} are in the archive only if --image names them.`,
+      fix: 'Name each with --image, or serve them from a mirror under spec.registry.mirrors.',
+    }));
 }

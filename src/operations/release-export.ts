@@ -52,8 +52,12 @@ export async function releaseExport(context: Context, wanted: ExportRequest): Pr
   });
   const architectures = [...new Set(wanted.architectures?.length ? wanted.architectures : [hostArchitecture()])];
   const record = { cluster, attachments, version, releaseSource: source };
-  // Without a spec, nobody knows yet whether the cluster will have a floating address.
-  const requests = architectures.map((name) => ({ ...releaseRequest(record, name), ...(!spec && { kubeVip: true }) }));
+  // Without a spec, or where the provider may choose one, nobody knows yet whether there will be a floating address.
+  const mayFloat = !spec || ['openstack', 'cloudDirector'].includes(providerName(cluster.spec));
+  const requests = architectures.map((name) => ({
+    ...releaseRequest(record, name),
+    ...(mayFloat && { kubeVip: true }),
+  }));
   const message = `Exporting Kubernetes ${version} for ${architectures.join(' and ')} from the ${source} source.`;
   context.emit({ type: 'note', message });
   refuseOnErrors((await Promise.all(requests.map((request) => checkRelease(context, request, context.signal)))).flat());

@@ -68,6 +68,14 @@ export const awaitsCloudController = (spec: ClusterSpec): boolean => {
   return cloud !== undefined && cloud.cloudController !== false;
 };
 
+/** The add-ons that the provider brings, and gives its credentials to. */
+export function providedAddons(spec: ClusterSpec): ('cloud-controller' | 'csi')[] {
+  const cloud = cloudOf(spec);
+  if (!cloud) return [];
+  const wanted = { 'cloud-controller': (cloud.cloudController ?? true) === true, csi: cloud.csi?.enabled ?? true };
+  return (['cloud-controller', 'csi'] as const).filter((name) => wanted[name]);
+}
+
 /** The fingerprint of all that a machine is made with. Only a new machine takes up a change of it. */
 export function shapeOf({ provider }: ClusterSpec, { machine, pool, os }: Group): string {
   const { users, ntpServers, trustedCa } = os;

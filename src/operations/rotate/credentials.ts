@@ -10,6 +10,7 @@ import { type Finding, isError, machineSubject } from '../../model/finding.ts';
 import { CONTAINERD_CONFIG, containerdFiles, PROXY_SETTINGS } from '../../node/containerd.ts';
 import { noProxyList, proxyEnvironment } from '../../node/proxy.ts';
 import type { NodeSettings } from '../../node/settings.ts';
+import { providedAddons } from '../../spec/groups.ts';
 import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
 import { mapLimit } from '../../util/concurrency.ts';
 import type { Context } from '../context.ts';
@@ -121,6 +122,18 @@ const addonWarnings = ({ cluster }: ClusterRecord): Finding[] =>
       fix: 'Run `slipway apply -f FILE` with the new values before you revoke the old ones.',
     }));
 
+/** The provider's login is given to its add-ons by `apply`, and their pods read it only when they start. */
+export const providerWarnings = ({ cluster, addons }: ClusterRecord): Finding[] =>
+  providedAddons(cluster.spec)
+    .filter((name) => addons.wanted.some((addon) => addon.name === name))
+    .map((name) => ({
+      code: 'CREDENTIALS_NOT_ROTATED',
+      severity: 'warning',
+      subject: { kind: 'Addon', name },
+      message: `The add-on ${name} holds the provider's credentials, which this command leaves as they are.`,
+      fix: `Run \`slipway apply ${cluster.metadata.name}\` with the new ones, and restart its pods, before you revoke the old.`,
+    }));
+
 async function plan(session: Session, task: Task): Promise<{ steps: Step[]; warnings: Finding[] }> {
   const { record, context } = session;
   const references = credentialsFor(
@@ -168,7 +181,9 @@ async function plan(session: Session, task: Task): Promise<{ steps: Step[]; warn
   refuseOnErrors(whole.findings);
   return {
     steps: [...whole.steps],
-    warnings: [...findings, ...whole.findings, ...addonWarnings(record)].filter((finding) => !isError(finding)),
+    warnings: [...findings, ...whole.findings, ...addonWarnings(record), ...providerWarnings(record)].filter(
+      (finding) => !isError(finding),
+    ),
   };
 }
 

@@ -76,7 +76,9 @@ class KeyRotation {
     const { keyFile, passphrase } = this.#choice;
     const stored = record.rotations?.sshKey?.former;
     const { targets, jumps } = await checking(session, (task) => this.#survey(stored, task));
-    const cluster = stored ? record.cluster : withKey(record.cluster, this.#choice, jumps);
+    // Machines that the provider made are logged in to with its `ssh` once they are adopted, and keep their keys.
+    const isShared = jumps || this.#machines.length < record.machines.length;
+    const cluster = stored ? record.cluster : withKey(record.cluster, this.#choice, isShared);
     const next = this.#open(cluster);
     const newKey = (): Promise<PublicKey> => next.firstKey(this.#machines[0] as MachineRecord);
     const given = makesKey ? undefined : await newKey();
@@ -138,10 +140,10 @@ class KeyRotation {
   async #survey(stored: SshKeyRotation['former'], task: Task): Promise<{ targets: Target[]; jumps: boolean }> {
     const { record, name } = this.#session;
     if (this.#machines.length === 0) {
-      throw new SlipwayError(`"${name}" has no hosts that are reached with an SSH key of yours.`, {
+      throw new SlipwayError(`"${name}" has no \`hosts\`, and only their SSH key can be rotated.`, {
         code: 'ROTATION_UNSUPPORTED',
         subject: clusterSubject(name),
-        fix: 'There is no SSH key to rotate.',
+        fix: 'Machines that a provider makes keep the keys that they were made with: see docs/certificates.md.',
       });
     }
     refuseOnErrors([...(await look(this.#session, task)).objections, ...turnoverFindings(record)]);

@@ -14,13 +14,13 @@ import type { Session } from '../session.ts';
 export type KeyChoice = Required<Pick<SshSettings, 'keyFile'>> & Pick<SshSettings, 'passphrase'>;
 
 /**
- * The spec with another key for all its hosts. Jump hosts inherit the provider's key and are not the cluster's to
- * change, so where there are any, each host is given the key instead.
+ * The spec with another key for all its hosts. Where the provider's key `isShared` with others that keep it, such
+ * as jump hosts, each host is given the key instead.
  */
-export function withKey(cluster: Cluster, { keyFile, passphrase }: KeyChoice, jumps: boolean): Cluster {
+export function withKey(cluster: Cluster, { keyFile, passphrase }: KeyChoice, isShared: boolean): Cluster {
   const next = structuredClone(cluster);
   const entries = groupsOf(next.spec).flatMap(({ group }) => group.hosts ?? []);
-  const shared = jumps ? undefined : sshOf(next.spec);
+  const shared = isShared ? undefined : sshOf(next.spec);
   for (const settings of [...entries, ...(shared ? [shared] : [])]) {
     delete settings.keyFile;
     delete settings.passphrase;
