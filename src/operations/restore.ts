@@ -31,6 +31,7 @@ import { type Fetched, fetchBackup } from './restore/source.ts';
 import { type Attempt, dismissalSteps, haltingSteps, rebuildingSteps } from './restore/steps.ts';
 import { withSchedule } from './schedule/index.ts';
 import { Session } from './session.ts';
+import { specInForce } from './spec-in-force.ts';
 import { explaining } from './steps/explain.ts';
 
 const SNAPSHOT = 'restore-snapshot.db';
@@ -124,7 +125,7 @@ async function begin(session: Session, { fates }: Checked, { gone, lock, stored,
     nodes: backup.record.machines.map(({ name }) => name),
     endpoint: backup.record.infrastructure?.endpoint,
   };
-  const floats = [record, backup.record, stored?.value].some((each) => each && floatingAddress(each.cluster.spec));
+  const floats = [record, backup.record, stored?.value].some((each) => each && floatingAddress(specInForce(each)));
   return { time, generation: record.generation, snapshotPath: lock.pathOf(SNAPSHOT), backedUp, floats, kept: [] };
 }
 

@@ -19,7 +19,7 @@ import { controlPlanesOf, etcdMembersOf } from '../roster.ts';
 import { reviseRoster } from '../revise.ts';
 import { Session } from '../session.ts';
 import type { Restored } from './record.ts';
-import { type Declared, type Roster, rosterFor, withStrays } from './roster.ts';
+import { type Declared, ofKeyless, type Roster, rosterFor, withStrays } from './roster.ts';
 import { ofOtherCluster } from './source.ts';
 
 const ANSWER_DEADLINE_MS = 3000;
@@ -177,6 +177,7 @@ export async function checkRestore(session: Session, basis: Basis, task: Task): 
     ...(basis.isStored ? staleState(record, seen.facts.values()) : []),
     ...ofDeclared(session, basis, await strangers(session, basis, signal)),
     ...roster.findings,
+    ...ofKeyless(seen.inventory, basis.known, roster.machines),
   ];
   if (findings.some(isError)) return { ...roster, seen, findings, architectures: [] };
 

@@ -5,7 +5,7 @@ import { ofScheduledPlace } from '../backup-place.ts';
 import { hazards } from '../hazards.ts';
 import { reviseRoster } from '../revise.ts';
 import { restoredRecord } from './record.ts';
-import { rosterFor, withStrays } from './roster.ts';
+import { ofKeyless, rosterFor, withStrays } from './roster.ts';
 
 type Sight = 'absent' | 'stopped' | 'silent' | 'other' | { stamps: object };
 
@@ -64,6 +64,16 @@ describe('machines that the provider made', () => {
     );
     expect([names, errors]).toEqual([['cp-2', 'w-1', 'cp-4', 'cp-5'], []]);
     expect(machines.map(({ ordinal }) => ordinal)).toEqual([1, 3, 4, 5]);
+  });
+
+  test('stop the restore if they have no key on record and the name of one that is to be made', () => {
+    const named = (...names: string[]): any[] => names.map((name) => ({ name, unfinished: name !== 'ready' }));
+    const inventory: any = { machines: named('ready', 'begun', 'namesake', 'other') };
+    const findings = ofKeyless(inventory, named('begun'), named('ready', 'begun', 'namesake'));
+    expect(findings.map(({ severity, subject }) => `${severity} ${subject.name}`)).toEqual([
+      'error namesake',
+      'warning other',
+    ]);
   });
 
   test('are taken in when the backup does not know them', () => {

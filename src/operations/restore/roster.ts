@@ -44,6 +44,28 @@ export function withStrays(record: ClusterRecord, { machines }: Inventory): Mach
   return [...known, ...strays.toSorted((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true }))];
 }
 
+/**
+ * VMs that were made after the backup, when no state knows them. Their host keys are lost, so they cannot be used. One
+ * that has the name of a machine to come would be taken for it, and fail only after the old servers have been stopped.
+ */
+export function ofKeyless(
+  { machines }: Inventory,
+  known: readonly MachineRecord[],
+  chosen: readonly MachineRecord[],
+): Finding[] {
+  const isIn = (list: readonly MachineRecord[], name: string): boolean => list.some((each) => each.name === name);
+  return machines
+    .filter(({ name, unfinished }) => unfinished && !isIn(known, name))
+    .map(({ name }): Finding => {
+      const subject = machineSubject(name);
+      const message = `${name} was made after the backup, so Slipway has no key for it and cannot use it.`;
+      const fix = 'Detach any volumes from it and delete it at the provider';
+      return isIn(chosen, name)
+        ? { code: 'MACHINE_UNACCOUNTED', severity: 'error', subject, message, fix: `${fix}, then repeat the command.` }
+        : { code: 'MACHINE_LEFT_OUT', severity: 'warning', subject, message, fix: `${fix}. Until then it runs on.` };
+    });
+}
+
 /** The cluster's name may be left off a machine's. */
 export function inFull(given: readonly string[], cluster: string, known: readonly string[]): string[] {
   return given.map((each) =>

@@ -13,6 +13,7 @@ import { planCreate } from '../planner/create.ts';
 import { after, ids, inTurn, machineStep, MINUTE, UPLOADING } from '../planner/work.ts';
 import { controlPlanesOf, etcdMembersOf, requestFor } from '../roster.ts';
 import type { Session } from '../session.ts';
+import { specInForce } from '../spec-in-force.ts';
 import { coreStamp, preparedStamp } from '../stamps.ts';
 import { awaitEndpoint } from '../steps/control-plane.ts';
 import { renewCore } from '../steps/core-addons.ts';
@@ -37,8 +38,8 @@ export interface Attempt {
 const tagOf = ({ time }: Attempt): string => time.toISOString().replace(/\.\d+|[-:]/g, '');
 
 function fenceStep(session: Session, machine: MachineRecord, attempt: Attempt, generation?: number): Step {
-  const { id: clusterId, cluster } = session.record;
-  const server = { clusterId, spec: cluster.spec, role: machine.role };
+  const { record } = session;
+  const server = { clusterId: record.id, spec: specInForce(record), role: machine.role };
   const sparesHolder = generation !== undefined && !attempt.floats;
   return machineStep('fence', 'stopping its old servers', machine, (_, { signal }) =>
     fence(session.host(machine), server, { tag: tagOf(attempt), generation, sparesHolder }, signal),
