@@ -1,6 +1,6 @@
 import type { KubeObject } from '../kube/objects.ts';
 
-// The parts that the providers' cloud controllers and storage drivers are built from. All are in kube-system.
+// The parts that the providers' cloud controllers and storage drivers are built from. By default they are in kube-system.
 
 const namespace = 'kube-system';
 const RBAC = 'rbac.authorization.k8s.io';
@@ -12,23 +12,35 @@ export const READ = 'get list watch';
 export const EVENTS: Permission = ['', 'events', `${READ} create update patch`];
 export const LEASES: Permission = ['coordination.k8s.io', 'leases', `${READ} create update`];
 
-/** A service account with these permissions in the whole cluster. */
-export function account(name: string, permissions: readonly Permission[]): KubeObject[] {
-  const rules = permissions.map(([group, resources, verbs]) => ({
-    apiGroups: [group],
-    resources: resources.split(' '),
-    verbs: verbs.split(' '),
-  }));
+/** A service account with these permissions in the whole cluster, and the `local` ones in its namespace. */
+export function account(
+  name: string,
+  permissions: readonly Permission[],
+  { home = namespace, local }: { readonly home?: string; readonly local?: readonly Permission[] } = {},
+): KubeObject[] {
+  const own = { name, namespace: home };
+  const grant = (kind: 'ClusterRole' | 'Role', granted: readonly Permission[]): KubeObject[] => {
+    const metadata = kind === 'Role' ? own : { name };
+    const rules = granted.map(([group, resources, verbs]) => ({
+      apiGroups: [group],
+      resources: resources.split(' '),
+      verbs: verbs.split(' '),
+    }));
+    return [
+      { apiVersion: `${RBAC}/v1`, kind, metadata, rules },
+      {
+        apiVersion: `${RBAC}/v1`,
+        kind: `${kind}Binding`,
+        metadata,
+        roleRef: { apiGroup: RBAC, kind, name },
+        subjects: [{ kind: 'ServiceAccount', ...own }],
+      },
+    ];
+  };
   return [
-    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name, namespace } },
-    { apiVersion: `${RBAC}/v1`, kind: 'ClusterRole', metadata: { name }, rules },
-    {
-      apiVersion: `${RBAC}/v1`,
-      kind: 'ClusterRoleBinding',
-      metadata: { name },
-      roleRef: { apiGroup: RBAC, kind: 'ClusterRole', name },
-      subjects: [{ kind: 'ServiceAccount', name, namespace }],
-    },
+    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: own },
+    ...grant('ClusterRole', permissions),
+    ...(local ? grant('Role', local) : []),
   ];
 }
 

@@ -1,21 +1,12 @@
 import { stringify } from 'yaml';
+import { account, authenticationReader, READ } from '../../../guest/workloads.ts';
 import type { KubeObject } from '../../../kube/objects.ts';
 import { floatingAddress } from '../../../node/system/needs.ts';
 import { minorOf } from '../../../spec/versions.ts';
 import { familyOf } from '../../../util/cidr.ts';
 import type { ProviderContext } from '../../provider.ts';
 import { loginOf, settingsOf } from '../settings.ts';
-import {
-  account,
-  binding,
-  CA_KEY,
-  CONFIG_FOLDER,
-  type Connection,
-  CONTROL_PLANE,
-  READ,
-  secret,
-  workload,
-} from './parts.ts';
+import { CA_KEY, CONFIG_FOLDER, type Connection, CONTROL_PLANE, secret, workload } from './parts.ts';
 
 const NAME = 'vsphere-cloud-controller-manager';
 const NAMESPACE = 'kube-system';
@@ -28,8 +19,9 @@ const PATCHES: Readonly<Record<number, number>> = { 30: 1, 32: 1 };
 export function controllerObjects({ version }: Pick<ProviderContext, 'version'>): KubeObject[] {
   const minor = minorOf(version);
   return [
-    ...account(NAME, NAMESPACE, {
-      ClusterRole: [
+    ...account(
+      NAME,
+      [
         ['', 'nodes', `${READ} update patch delete`],
         ['', 'nodes/status services/status', 'patch'],
         ['', 'services', 'list watch update patch'],
@@ -37,16 +29,14 @@ export function controllerObjects({ version }: Pick<ProviderContext, 'version'>)
         ['', 'persistentvolumes', `${READ} update`],
         ['', 'secrets', READ],
       ],
-      Role: [
-        ['', 'serviceaccounts endpoints', `${READ} create update`],
-        ['coordination.k8s.io', 'leases', `${READ} create update`],
-      ],
-    }),
-    binding(
-      `${NAME}-authentication`,
-      { name: NAME, namespace: NAMESPACE },
-      { kind: 'Role', name: 'extension-apiserver-authentication-reader' },
+      {
+        local: [
+          ['', 'serviceaccounts endpoints', `${READ} create update`],
+          ['coordination.k8s.io', 'leases', `${READ} create update`],
+        ],
+      },
     ),
+    authenticationReader(NAME),
     workload('DaemonSet', NAME, NAMESPACE, {
       hostNetwork: true,
       priorityClassName: 'system-node-critical',

@@ -1,10 +1,11 @@
 import { storageClass } from '../../../guest/storage.ts';
+import { account, READ } from '../../../guest/workloads.ts';
 import type { KubeObject } from '../../../kube/objects.ts';
 import { groupsOf } from '../../../spec/groups.ts';
 import { minorOf } from '../../../spec/versions.ts';
 import type { ProviderContext } from '../../provider.ts';
 import { loginOf, settingsOf } from '../settings.ts';
-import { account, CA_KEY, CONFIG_FOLDER, type Connection, CONTROL_PLANE, READ, secret, workload } from './parts.ts';
+import { CA_KEY, CONFIG_FOLDER, type Connection, CONTROL_PLANE, secret, workload } from './parts.ts';
 
 const DRIVER = 'csi.vsphere.vmware.com';
 const NAMESPACE = 'vmware-system-csi';
@@ -99,8 +100,9 @@ function controller(release: string, replicas: number, taints: readonly { key: s
     ],
   };
   return [
-    ...account(CONTROLLER, NAMESPACE, {
-      ClusterRole: [
+    ...account(
+      CONTROLLER,
+      [
         ['', 'nodes pods', READ],
         ['', 'configmaps', `${READ} create`],
         ['', 'events', `${READ} create update patch`],
@@ -114,8 +116,8 @@ function controller(release: string, replicas: number, taints: readonly { key: s
         ['cns.vmware.com', '*', `${READ} create update delete`],
         ['snapshot.storage.k8s.io', 'volumesnapshots volumesnapshotcontents', 'get list'],
       ],
-      Role: [['coordination.k8s.io', 'leases', `${READ} create update delete`]],
-    }),
+      { home: NAMESPACE, local: [['coordination.k8s.io', 'leases', `${READ} create update delete`]] },
+    ),
     workload('Deployment', CONTROLLER, NAMESPACE, pod, { replicas }),
   ];
 }
@@ -158,13 +160,14 @@ function node(release: string): KubeObject[] {
     ],
   };
   return [
-    ...account(NODE, NAMESPACE, {
-      ClusterRole: [
+    ...account(
+      NODE,
+      [
         ['', 'nodes', 'get'],
         ['cns.vmware.com', 'csinodetopologies', 'get watch create patch'],
       ],
-      Role: [['', 'configmaps', READ]],
-    }),
+      { home: NAMESPACE, local: [['', 'configmaps', READ]] },
+    ),
     workload('DaemonSet', NODE, NAMESPACE, pod),
   ];
 }
