@@ -5,6 +5,7 @@ import { describePath } from '../spec/fault.ts';
 import { providerName } from '../spec/groups.ts';
 import type { LoadedSpec } from '../spec/load.ts';
 import { isInside } from '../util/confined.ts';
+import { isMetadataAddress } from '../util/metadata-address.ts';
 import type { Path } from '../util/yaml.ts';
 
 export interface Allowance {
@@ -77,6 +78,13 @@ function objectionTo(text: string, field: string, spec: LoadedSpec, allowance: A
       'is not among the mirrors and proxies that are allowed here',
       'Remove it, or ask the administrator to allow it.',
     ];
+  // Helm and git make their own connections.
+  if (
+    /^(addons\[\]|gitops)\.(chart|repository)$/.test(field) &&
+    URL.canParse(text) &&
+    isMetadataAddress(new URL(text).hostname)
+  )
+    return ["names a cloud's metadata service", 'Name another server.'];
   switch (field) {
     case 'addons[].manifest':
     case 'addons[].chart':

@@ -4,6 +4,7 @@ import { connect } from 'node:net';
 import { Duplex } from 'node:stream';
 import type { ExecOptions, Host, Terminal } from '../../host/host.ts';
 import { hostPort } from '../../util/address.ts';
+import { forPrograms } from '../../util/confined.ts';
 import type { Output } from '../../util/process.ts';
 import type { Container, Engine } from './engine.ts';
 
@@ -64,6 +65,10 @@ export class ContainerHost implements Host {
     signal?: AbortSignal,
   ): ReturnType<typeof spawn> {
     const { name, globalArgs, env } = this.#engine;
-    return spawn(name, [...globalArgs, 'exec', ...flags, this.#container.id, ...command], { env, stdio, signal });
+    return spawn(name, [...globalArgs, 'exec', ...flags, this.#container.id, ...command], {
+      env: forPrograms(env),
+      stdio,
+      signal,
+    });
   }
 }

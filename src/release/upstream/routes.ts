@@ -2,8 +2,11 @@ import { BlockList, isIP } from 'node:net';
 import { createSecureContext, type PeerCertificate, type TLSSocket } from 'node:tls';
 import { buildConnector, type Dispatcher, EnvHttpProxyAgent, Pool } from 'undici';
 import { SlipwayError } from '../../model/error.ts';
+import { boundsOf } from '../../util/confined.ts';
+import { isMetadataAddress } from '../../util/metadata-address.ts';
 import type { Environment } from '../../util/process.ts';
 import { trustedCertificates } from '../trust.ts';
+import { fenced, fencedLookup } from './fence.ts';
 
 export interface RouteOptions {
   readonly env: Environment;
@@ -36,14 +39,17 @@ export async function openRoutes(options: RouteOptions): Promise<Routes> {
   const parsed = tls.ca && { secureContext: createSecureContext({ ca: tls.ca, ...client }) };
   const proxies = { httpProxy: proxyFor('http'), httpsProxy: proxyFor('https') };
   const noProxy = variable('no_proxy');
+  const isConfined = boundsOf(env) !== undefined;
   const dispatchers = new Map<string, Dispatcher>();
   const dispatcherFor = (url: URL): Dispatcher => {
+    if (isConfined && isMetadataAddress(url.hostname)) throw fenced(url.hostname);
     const direct = noProxy.split(/[,\s]+/).includes('*') || inListedRange(noProxy, url);
     const unverified = unverifiedHosts === 'all' || unverifiedHosts.includes(url.host);
     const server = {
       ...tls,
       ...client,
       ...parsed,
+      ...(isConfined && { lookup: fencedLookup }),
       ...(unverified && { rejectUnauthorized: false }),
       // A resumed session shows no certificate.
       ...(objectionTo && { rejectUnauthorized: false, maxCachedSessions: 0 }),

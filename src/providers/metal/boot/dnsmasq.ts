@@ -7,6 +7,7 @@ import ipaddr from 'ipaddr.js';
 import { SlipwayError } from '../../../model/error.ts';
 import type { Installer } from '../../../release/installer/index.ts';
 import { nthAddress, prefixOf } from '../../../util/cidr.ts';
+import { forPrograms } from '../../../util/confined.ts';
 import { writeAtomically } from '../../../util/files.ts';
 import { type Environment, findProgram } from '../../../util/process.ts';
 import type { Server } from './job.ts';
@@ -91,7 +92,7 @@ export class Dnsmasq {
     this.#options = options;
     this.#folder = folder;
     const program = findDnsmasq(options.env) ?? 'dnsmasq';
-    const env = { ...options.env, LC_ALL: 'C' };
+    const env = { ...forPrograms(options.env), LC_ALL: 'C' };
     this.#keeper = spawn('/bin/sh', ['-c', KEEPER, 'sh', program, folder], { env, detached: true });
     this.#closed = new Promise((resolve) => this.#keeper.on('close', resolve));
     this.#keeper.stdin.on('error', () => undefined);
