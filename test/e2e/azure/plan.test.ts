@@ -41,3 +41,20 @@ test.for(['azure.yaml', 'azure-machinepool.yaml'])("Cluster API's %s plans as it
   expect(addons).toEqual(expect.arrayContaining(['cloud-controller', 'csi']));
   expect(machines).toHaveLength(3);
 });
+
+test('a saved plan of a new cluster comes out the same each time, as apply needs it to', async () => {
+  const { azure, cluster: open } = await startSite('none');
+  const cluster = open('az-saved', {});
+  await cluster.stopCloudController();
+  const { cli } = cluster;
+  const [file, out] = [`${cli.directory}/starter.yaml`, `${cli.directory}/saved.plan`];
+  Object.assign(cli.env, templateVariables(azure, cluster));
+  await cli.ok('init', 'shop', '--provider', 'azure', '-f', file);
+  const save = async () => {
+    await cli.ok('plan', '-f', file, '--release-source=packages', '--out', out);
+    return readFileSync(out, 'utf8');
+  };
+  const first = await save();
+  expect(first).toContain('cloud-controller');
+  expect(await save()).toBe(first);
+});
