@@ -113,7 +113,7 @@ export class Gate {
     if (access !== 'operator' && statusCode !== 401 && statusCode !== 403 && !isNoted) return;
     visit.recorded = true;
     const { tenant = '', cluster } = request.params as Partial<Params>;
-    await this.#services.audit.record({
+    const recording = this.#services.audit.record({
       user: principal?.name ?? null,
       tenant: this.#services.workspaces.has(tenant) ? tenant : null,
       address: request.ip ?? null,
@@ -122,6 +122,7 @@ export class Gate {
       cluster,
       ...note,
     });
+    await (statusCode < 400 ? recording : recording.catch(this.#services.report));
   }
 
   #json(request: FastifyRequest, value: unknown): string {

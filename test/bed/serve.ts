@@ -159,6 +159,8 @@ export async function serveHere(settings: object, files: Record<string, string> 
       url,
       directory,
       home,
+      /** What went to the server's log. Any that are left fail `stop`. */
+      reported,
       as: (name: string, tenant = name.split('-')[0]) => new Client(url, tokenOf(name), { tenant }),
       /** Stores a cluster whose creation has not begun. Its host is a port of loopback, with no key to log in with. */
       async seed(tenant: string, name: string): Promise<void> {
@@ -171,7 +173,10 @@ export async function serveHere(settings: object, files: Record<string, string> 
         const { record } = await desiredRecord(context, { spec: parseSpec(text, 'cluster.yaml') }, undefined);
         const lock = await context.store.lock(name, 'test');
         await lock.write(
-          { ...record, infrastructure: { endpoint: { host: '127.0.0.1', port: hosts[0]!.port } } } as any,
+          {
+            ...record,
+            infrastructure: { routesPodTraffic: false, endpoint: { host: '127.0.0.1', port: hosts[0]!.port } },
+          } as any,
           undefined,
         );
         await lock.release();
