@@ -1,6 +1,6 @@
 /** Imports point down from the front ends, through operations. Tests may import anything. */
 const folders = (...names) => `^src/(${names.join('|')})/`;
-const FRONT_ENDS = [folders('cli', 'server', 'manager', 'compat'), '^src/index\\.ts$'];
+const FRONT_ENDS = [folders('cli', 'server', 'console', 'manager', 'compat'), '^src/index\\.ts$'];
 
 const rule = (name, comment, from, to) => ({ name, comment, severity: 'error', from, to });
 const only = (name, allowed, comment) =>
@@ -33,6 +33,12 @@ module.exports = {
     only('util', ['model'], 'Helpers are a leaf beside the model.'),
     only('engine', ['model', 'util'], 'The engine knows nothing of Kubernetes or of diagnosis.'),
     only('spec', ['model', 'util'], 'Validating a file loads no provider and no client.'),
+    rule(
+      'console-in-a-browser',
+      "The browser is given only the console's files, so it takes nothing but the API's types from outside.",
+      { path: folders('console') },
+      { pathNot: [folders('console'), '^src/server/api-types\\.ts$'] },
+    ),
     rule(
       'providers-apart',
       'No provider imports another.',

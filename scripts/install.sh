@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what a fresh clone lacks, and builds. `install.sh run` is enough to make clusters; `install.sh test` adds the
-# test bed's programs, while `vm`, `bmc` and `sushy` add only the programs that some suites need.
+# test bed's programs, while `vm`, `bmc`, `sushy` and `browser` add only the programs that some suites need.
 # `install.sh vsphere` adds what the vCenter simulator is built from.
 # As root it uses apt; otherwise it prints the line to run.
 set -eu
@@ -28,6 +28,7 @@ if [ "$(uname)" = Linux ]; then
     need ipmi_sim openipmi
     need ipmitool ipmitool
   fi
+  if [ "$1" = browser ]; then need chromium chromium; fi
   if [ "$1" = sushy ]; then need /usr/lib/python3/dist-packages/sushy python3-sushy; fi
   if command -v micromamba >/dev/null 2>&1; then need mmdebstrap mmdebstrap; fi
   if [ "$1" = test ]; then
@@ -58,7 +59,7 @@ if [ -n "$missing" ]; then
   fi
 fi
 
-case $1 in vm | bmc | sushy) exit 0 ;; esac
+case $1 in vm | bmc | sushy | browser) exit 0 ;; esac
 
 if [ ! -f node_modules/.package-lock.json ] || [ package-lock.json -nt node_modules/.package-lock.json ]; then
   npm ci --no-audit --no-fund --loglevel=error >&2

@@ -23,6 +23,7 @@ const vm = async () => {
 };
 
 const sushy = () => execFileSync('sh', ['scripts/install.sh', 'sushy'], { stdio: 'inherit' });
+const browser = () => execFileSync('sh', ['scripts/install.sh', 'browser'], { stdio: 'inherit' });
 const metal =
   (...parts: ('vm' | 'image')[]) =>
   async () =>
@@ -68,6 +69,7 @@ export const needsOf = (name: string): (() => unknown)[] => [
     ? [backed]
     : []),
   ...(name.startsWith('vsphere/') ? [vcenter] : []),
+  ...(/^web\/(core|console)/.test(name) ? [browser] : []),
   ...(EXTRA[name] ?? []),
   ...(name.startsWith('metal/') ? [installer] : []),
 ];
