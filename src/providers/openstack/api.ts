@@ -14,6 +14,7 @@ const MICROVERSION = '2.52';
 export const WITH_VOLUME_TYPES = '2.67';
 const PLACE_KEY = 'openstack/place';
 const LOGINS = 3;
+const RELISTINGS = 10;
 
 export type Query = Readonly<Record<string, string>>;
 
@@ -104,14 +105,14 @@ export class Api {
   async list<T>({ service, path, singular, noun, detail }: Kind<T>, query: Query, signal: AbortSignal): Promise<T[]> {
     const request = { service, path: detail ? `${path}/detail` : path, purpose: `list the ${noun}s` };
     const items: T[] = [];
+    let relistings = 0;
     for (let paging: Query = {}; ;) {
-      const reply = await this.send(
-        { ...request, query: { ...query, ...paging }, accept: paging.marker ? [400, 404] : [] },
-        signal,
-      );
+      const accept = paging.marker && relistings < RELISTINGS ? [400, 404] : [];
+      const reply = await this.send({ ...request, query: { ...query, ...paging }, accept }, signal);
       if (!reply.ok) {
         // The last item of the page before has been deleted meanwhile.
         [paging, items.length] = [{}, 0];
+        relistings++;
         continue;
       }
       const page = reply.json<Page>();

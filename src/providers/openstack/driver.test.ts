@@ -1,8 +1,9 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { BOOT, Driven, task } from '../../../test/bed/openstack/driven.ts';
 import { APPLICATION, MACHINE, type Options, startOpenStack } from '../../../test/bed/openstack/index.ts';
 import { addPort, MAKE } from '../../../test/bed/openstack/neutron.ts';
 import { addServiceAndClaim } from '../../../test/bed/openstack/services.ts';
+import { FLAVORS } from './resources.ts';
 
 async function setUp(options: Options = {}) {
   const fake = await startOpenStack({ pageSize: 20, plain: true, ...options });
@@ -184,6 +185,25 @@ test("delete takes its Services' load balancers and no others, lists volumes, an
   ]);
   expect(fake.inventory()).toEqual(['volumes pvc-orders']);
   expect([rows.loadbalancers.length, rows.floatingips.length, rows.security_groups.length]).toEqual([1, 1, 2]);
+});
+
+test("delete keeps a Service's floating IP that was brought along from an earlier cluster", async () => {
+  const { fake, rows, cluster } = await setUp();
+  await cluster.create();
+  addServiceAndClaim(fake.state, `shop-${cluster.id}`, 'shop');
+  const description = 'Floating IP for Kubernetes external service shop/web from cluster shop';
+  rows.floatingips.at(-1)!.description = description;
+  await cluster.delete();
+  expect([rows.loadbalancers, rows.floatingips]).toMatchObject([[], [{ description }]]);
+});
+
+test('a list whose second page is always refused ends in that refusal', async () => {
+  const { api } = (await setUp({ pageSize: 2 })).cluster;
+  const send = api.send.bind(api);
+  vi.spyOn(api, 'send').mockImplementation((request, signal) =>
+    send(request.query?.marker ? { ...request, query: { marker: 'gone' } } : request, signal),
+  );
+  await expect(api.list(FLAVORS, {}, task().signal)).rejects.toThrow(/list the flavors/);
 });
 
 test('a login that leads to another project is an error, and not an empty cluster', async () => {

@@ -85,21 +85,22 @@ async function serviceBalancers(cloud: Cloud): Promise<LoadBalancer[]> {
   });
 }
 
+/** One that another cluster's controller made has been kept and brought along by the user, for the sake of its address. */
+function isMadeFor({ name }: LoadBalancer, { description = '' }: Resource): boolean {
+  const cluster = /^Floating IP for Kubernetes external service \S+ from cluster (.+)$/.exec(description)?.[1];
+  return cluster !== undefined && name.startsWith(`${SERVICE_PREFIX}${cluster}_`);
+}
+
 async function removeBalancers(cloud: Cloud): Promise<void> {
   const { api, signal } = cloud;
   if (!(await api.has('load-balancer', signal))) return;
-  await mapLimit(
-    [...(await owned(cloud, BALANCERS)), ...(await serviceBalancers(cloud))],
-    4,
-    async ({ id, vip_port_id }) => {
-      const attached = vip_port_id ? await api.list(FLOATING_IPS, { port_id: vip_port_id }, signal) : [];
-      const made = attached.filter(({ description }) =>
-        description?.startsWith('Floating IP for Kubernetes external service'),
-      );
-      await removeAll(cloud, FLOATING_IPS, made);
-      await removeBalancer(cloud, id);
-    },
-  );
+  await mapLimit([...(await owned(cloud, BALANCERS)), ...(await serviceBalancers(cloud))], 4, async (balancer) => {
+    const { id, vip_port_id } = balancer;
+    const attached = vip_port_id ? await api.list(FLOATING_IPS, { port_id: vip_port_id }, signal) : [];
+    const made = attached.filter((floatingIp) => isMadeFor(balancer, floatingIp));
+    await removeAll(cloud, FLOATING_IPS, made);
+    await removeBalancer(cloud, id);
+  });
 }
 
 /** The cloud controller makes a group for each Service, and puts it on the ports of all nodes, the user's hosts too. */
