@@ -4,6 +4,7 @@ import { madeRequests } from '../../guest/requests.ts';
 import { clusterSubject, type Finding, machineSubject, type Severity } from '../../model/finding.ts';
 import type { MachineRequest } from '../provider.ts';
 import type { Allocation } from './allocate.ts';
+import { shownImage } from './boot/image.ts';
 import { entryFindings } from './entry-checks.ts';
 import { imageOf } from './install.ts';
 import { isSelected, type Server } from './inventory.ts';
@@ -126,7 +127,7 @@ async function imageFindings(site: Site, signal: AbortSignal): Promise<Finding[]
       message: `${groupName} names no image to install.`,
       fix: 'Set machine.image to the URL of a raw disk image with cloud-init.',
     }));
-  const claims = named.flatMap((request) => claimFindings(request, { name: imageOf(request).url.split('?')[0] ?? '' }));
+  const claims = named.flatMap((request) => claimFindings(request, { name: shownImage(imageOf(request)) }));
   return [...unnamed, ...checked.flat(), ...claims];
 }
 
