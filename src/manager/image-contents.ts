@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { readdir, readFile, realpath } from 'node:fs/promises';
 import { basename, dirname, join, posix } from 'node:path';
+import { rootCertificates } from 'node:tls';
 import { fileURLToPath } from 'node:url';
 import type { Member } from '../release/oci/tar.ts';
 import { USER } from './manifests.ts';
@@ -74,6 +75,8 @@ export function runtimeFiles(): Member[] {
   return [
     ...[process.execPath, ...loaded, ...beside].map((file) => ({ path: posix.normalize(file).slice(1), file })),
     { path: 'etc/passwd', mode: 0o644, text: `slipway:x:${USER}:${USER}::/var/lib/slipway:/nonexistent\n` },
+    // For Helm. Node.js has them built in.
+    { path: 'etc/ssl/certs/ca-certificates.crt', mode: 0o644, text: `${rootCertificates.join('\n')}\n` },
     { path: 'tmp', directory: true, mode: 0o1777 },
   ];
 }

@@ -10,6 +10,7 @@ import { inTenancy, type Tenancy } from './tenancy.ts';
 import { keepUp } from './upkeep.ts';
 
 const BUSY_MS = 2000;
+const LAST_LOOK_MS = 5000;
 const UNWELL_MS = 10_000;
 
 const errorsOf = (error: unknown): readonly Finding[] =>
@@ -48,14 +49,15 @@ async function converge(pass: Pass, tenancy: Tenancy): Promise<readonly Finding[
         await operations.apply(context, { spec: await tenancy.spec(), ...tenancy.flags(), keepsReplacements: true });
       });
     } catch (error) {
-      if (signal.aborted || isBusy(error)) throw error;
+      if (signal.aborted || isBusy(error) || !exists) throw error;
       await report.trouble('Failed', errorsOf(error));
-      if (!before) await recordOf(pass, tenancy);
-      if (exists)
-        await keepUp(pass, tenancy, false).catch((other: unknown) => signal.aborted || report.warn(findingOf(other)));
+      await keepUp(pass, tenancy, false).catch((other: unknown) => signal.aborted || report.warn(findingOf(other)));
       throw error;
+    } finally {
+      // The next pass makes up for a failure here.
+      if (!before)
+        await recordOf({ ...pass, signal: AbortSignal.timeout(LAST_LOOK_MS) }, tenancy).catch(() => undefined);
     }
-    if (!before) await recordOf(pass, tenancy);
   }
   report.note({ applied: fingerprint, appliedGeneration: resource.metadata.generation ?? 0 });
   return keepUp(pass, tenancy, true);
@@ -69,8 +71,10 @@ export async function reconcile(pass: Pass): Promise<number | undefined> {
   try {
     if (deletionTimestamp) return void (await remove(pass));
     if (pause !== undefined) return void (await report.paused(`Paused: ${pause || 'no reason is given'}`));
-    if (!(await setFinalizer(pass, true))) return undefined;
-    const troubles = await inTenancy(pass, resource, { signal, emit: report.emit }, (each) => converge(pass, each));
+    const troubles = await inTenancy(pass, resource, { signal, emit: report.emit }, async (tenancy) =>
+      (await setFinalizer(pass, true)) ? converge(pass, tenancy) : undefined,
+    );
+    if (!troubles) return undefined;
     await (troubles.length > 0 ? report.trouble('Degraded', troubles) : report.ready());
     return intervalMs;
   } catch (error) {

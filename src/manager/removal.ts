@@ -2,6 +2,7 @@ import { statusOf } from '../kube/client.ts';
 import type { Named } from '../kube/objects.ts';
 import { SlipwayError } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
+import { ClusterSecret } from '../state/secrets-object.ts';
 import { ANNOTATIONS, type ClusterResource, clustersPath, CRD_NAME, FINALIZER } from '../state/secrets-resource.ts';
 import { attempt, type Pass } from './pass.ts';
 import { inTenancy } from './tenancy.ts';
@@ -39,8 +40,8 @@ async function reasonToKeep({ api, resource, signal }: Pass): Promise<string | u
   return undefined;
 }
 
-function removeMachines(pass: Pass): Promise<void> {
-  const { resource, report, signal, operations, ownCa } = pass;
+async function removeMachines(pass: Pass): Promise<void> {
+  const { api, resource, report, signal, operations, ownCa } = pass;
   const { name, namespace, annotations = {} } = resource.metadata;
   const annotate = `kubectl -n ${namespace} annotate --overwrite ${CRD_NAME} ${name} ${ANNOTATIONS.onDelete}`;
   const refusal = (code: Uppercase<string>, message: string, fix: string): SlipwayError =>
@@ -49,7 +50,9 @@ function removeMachines(pass: Pass): Promise<void> {
       subject: clusterSubject(name),
       fix: `${fix} To drop only the resource, run \`${annotate}=keep-machines\`.`,
     });
-  return inTenancy(pass, resource, { signal, emit: report.emit }, async ({ context, byStored, flags, fingerprint }) => {
+  // What never came as far as a state has no machines, and needs no credentials to go.
+  if (!(await new ClusterSecret(api, namespace, 'state', name).read(signal))) return;
+  await inTenancy(pass, resource, { signal, emit: report.emit }, async ({ context, byStored, flags, fingerprint }) => {
     const record = (await context.store.read(name))?.value;
     if (!record || record.id !== (annotations[ANNOTATIONS.id] ?? record.id)) return;
     if (ownCa?.includes(record.pki.ca.certificate.trim())) {

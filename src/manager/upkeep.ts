@@ -38,7 +38,7 @@ async function look({ resource, report, memory, operations }: Pass, context: Con
   const now = Date.now();
   memory.failingSince = failingSince(machines, memory.failingSince, now);
   const repair = chooseRepair(record, machines, memory.failingSince, now);
-  const errors = [...findings.filter(isError), ...(repair.withheld ? [repair.withheld] : [])];
+  const errors = [...(repair.withheld ? [repair.withheld] : []), ...findings.filter(isError)];
   const unexplained: Finding = {
     code: 'MACHINE_UNHEALTHY',
     severity: 'error',
