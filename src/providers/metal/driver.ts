@@ -7,7 +7,7 @@ import { mapLimit } from '../../util/concurrency.ts';
 import type { MachineRequest, ProviderContext, Removal } from '../provider.ts';
 import { checkSite } from './checks.ts';
 import { type Claim, isClaimOn } from './claims.ts';
-import { imageOf, install, recipeOf } from './install.ts';
+import { imageOf, install, installedDisk, recipeOf } from './install.ts';
 import { describeDisk, isSelected, type Server } from './inventory.ts';
 import { addressOf, isRunning, powerOn, shutDown } from './power.ts';
 import { BMCS_AT_ONCE, Site } from './site.ts';
@@ -118,9 +118,10 @@ export class MetalDriver implements Driver {
   }
 
   describeRemoval({ id }: Instance, removal: Removal): string | undefined {
-    const { server, installed } = this.#site.claims.withId(id) ?? {};
-    if (!server) return undefined;
-    const disk = installed?.diskSerial ? `the disk serial:${installed.diskSerial}` : describeDisk(server);
+    const claim = this.#site.claims.withId(id);
+    if (!claim) return undefined;
+    const { server, installed } = claim;
+    const disk = describeDisk({ ...server, disk: installedDisk(claim) });
     return removal.wipe && installed
       ? `erases ${disk} of ${server.name}, and powers it off`
       : `takes Kubernetes off ${server.name} and powers it off; its disk is not wiped`;

@@ -1,5 +1,6 @@
+import { amend } from '../../engine/execution.ts';
 import type { Task } from '../../engine/step.ts';
-import { SlipwayError } from '../../model/error.ts';
+import { codeOf, SlipwayError } from '../../model/error.ts';
 import { machineSubject } from '../../model/finding.ts';
 import { within } from '../../util/deadline.ts';
 import { fingerprint } from '../../util/fingerprint.ts';
@@ -82,11 +83,25 @@ export async function install(
   return claim;
 }
 
-/** Fills the disk that was installed on with zeros. It is found by its serial number, since names in /dev can move. */
+/**
+ * How the disk that was installed on is found again. A name such as /dev/sda can move to a disk with data, so where
+ * nothing else is known there is no selector, and only a server with a single disk is wiped.
+ */
+export function installedDisk({ server: { disk }, installed }: Claim): string | undefined {
+  if (installed?.diskSerial) return `serial:${installed.diskSerial}`;
+  return /^\/dev\/\w+$/.test(disk ?? '') ? undefined : disk;
+}
+
+/** Fills the disk that was installed on with zeros. */
 export async function wipe(site: Site, claim: Claim, task: Task): Promise<void> {
   const { uuid, serial, diskSerial } = claim.installed ?? {};
-  const entry = (await site.entryOf(claim)) ?? claim.server;
-  const server = { ...entry, disk: diskSerial ? `serial:${diskSerial}` : claim.server.disk };
+  const server = { ...((await site.entryOf(claim)) ?? claim.server), disk: installedDisk(claim) };
   const bmc = await verifiedBmc(site, claim, task.signal);
-  await runJob(site, bmc, { kind: 'wipe', server, expect: { uuid, serial, diskSerial } }, task);
+  try {
+    await runJob(site, bmc, { kind: 'wipe', server, expect: { uuid, serial, diskSerial } }, task);
+  } catch (error) {
+    if (codeOf(error) !== 'DISK_AMBIGUOUS') throw error;
+    const fix = 'Its disk has no serial number of its own. Repeat the command without --wipe, and erase it yourself.';
+    throw amend(error as SlipwayError, { fix });
+  }
 }
