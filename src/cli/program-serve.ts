@@ -9,11 +9,12 @@ function parsePort(text: string): number {
 }
 
 export function addServeCommand(program: Command, dispatch: Dispatch): void {
-  const serve = add(
+  add(
     program,
     'serve',
     'Serve the REST API and the web console',
     'slipway serve',
+    'slipway serve --new-token',
     'slipway serve --config server.yaml --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem',
   )
     .option('--config <FILE>', 'the tenants, tokens, OIDC and limits; by default one tenant and one token')
@@ -25,8 +26,6 @@ export function addServeCommand(program: Command, dispatch: Dispatch): void {
     .addOption(
       new Option('--trusted', "let specs use this computer's files, variables and SSH agent").conflicts('config'),
     )
+    .option('--new-token', 'only print a new token, and its digest for the configuration')
     .action((options) => dispatch(async (session) => (await commands()).serve(session, options)));
-  add(serve, 'new-token', 'Print a new token, and its digest for the configuration', 'slipway serve new-token').action(
-    () => dispatch(async (session) => (await commands()).printToken(session)),
-  );
 }

@@ -97,11 +97,17 @@ describe('with two tenants', () => {
         server.as('shop-operator', 'absent'),
       ])
         expect(await refusalOf(client, route, body)).toBe('403 TENANT_FORBIDDEN');
-      if (role === 'operator')
-        expect(await refusalOf(server.as('shop-viewer'), route, body)).toBe('403 ROLE_FORBIDDEN');
-      if (/:(cluster|id)/.test(route)) expect((await call(server.as('bank-operator'), route, body)).status).toBe(404);
+      const { code } = await call(server.as('shop-viewer'), route, body);
+      expect(code).toBe(role === 'operator' ? 'ROLE_FORBIDDEN' : undefined);
       const { status, bytes } = await call(server.as(`shop-${role}`), route, body);
       expect(status, String(bytes)).toBe(allowed);
+    },
+  );
+
+  test.each(OF_TENANTS.filter(([route]) => route.includes(':')))(
+    "%s does not find another tenant's under its own name",
+    async (route, _role, _allowed, body) => {
+      expect((await call(server.as('bank-operator'), route, body)).status).toBe(404);
     },
   );
 

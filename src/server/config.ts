@@ -48,7 +48,7 @@ const tokenSettings = z.strictObject({
   name: label,
   sha256: z
     .string()
-    .regex(/^[0-9a-f]{64}$/, "Write the token's SHA-256 digest, as `slipway serve new-token` prints it"),
+    .regex(/^[0-9a-f]{64}$/, "Write the token's SHA-256 digest, as `slipway serve --new-token` prints it"),
   roles,
 });
 const oidcSettings = z.strictObject({

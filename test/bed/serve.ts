@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -57,7 +58,7 @@ export class Client {
       new RegExp(`^${method} ${path.replace(/:\w+/g, '[^/]+')}$`).test(called),
     );
     const schema = status >= 400 ? errorBody : route?.answer;
-    if (schema) expect(schema.parse(json)).toEqual(json);
+    if (schema) assert.deepEqual(schema.parse(json), json);
     return { status, headers, bytes, json, code: json?.error?.code };
   }
 
@@ -77,7 +78,7 @@ export class Client {
       undefined,
       after ? { 'last-event-id': String(after) } : {},
     );
-    expect(response.headers.get('content-type')).toMatch(/^text\/event-stream/);
+    assert.match(response.headers.get('content-type') ?? '', /^text\/event-stream/);
     const items = [];
     let rest = '';
     for await (const text of response.body!.pipeThrough(new TextDecoderStream())) {
@@ -94,7 +95,7 @@ export class Client {
 
   async start(request: object): Promise<string> {
     const { status, json } = await this.post('/operations', request);
-    expect(status, JSON.stringify(json)).toBe(202);
+    assert.equal(status, 202, JSON.stringify(json));
     return json.id;
   }
 
@@ -110,7 +111,7 @@ export class Client {
   /** Runs an operation that must succeed, and gives its result. */
   async operate(request: object): Promise<any> {
     const { failure, result } = await this.ended(await this.start(request));
-    expect(failure).toBeNull();
+    assert.equal(failure, null, JSON.stringify(failure));
     return result;
   }
 }

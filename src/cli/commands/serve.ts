@@ -14,9 +14,11 @@ export interface ServeOptions {
   readonly tlsKey?: string;
   readonly allowHttp?: boolean;
   readonly trusted?: boolean;
+  readonly newToken?: boolean;
 }
 
 export async function serve(session: Session, options: ServeOptions): Promise<void> {
+  if (options.newToken) return printToken(session);
   const { env, stdout, stderr } = session.terminal;
   const { host, port, tlsCert: certFile, tlsKey: keyFile, allowHttp, trusted = false } = options;
   if (!certFile !== !keyFile)
@@ -26,7 +28,7 @@ export async function serve(session: Session, options: ServeOptions): Promise<vo
   if (options.config === undefined && own !== undefined && !/^[!-~]{16,}$/.test(own))
     throw usageError(
       'SLIPWAY_TOKEN is not 16 or more characters of ASCII with no blank.',
-      'Take one from `slipway serve new-token`.',
+      'Take one from `slipway serve --new-token`.',
     );
   const secret = own ?? newToken();
   const config =
@@ -50,7 +52,7 @@ export async function serve(session: Session, options: ServeOptions): Promise<vo
   await server.close();
 }
 
-export function printToken(session: Session): void {
+function printToken(session: Session): void {
   const token = newToken();
   const sha256 = digestOf(token);
   session.result({ token, sha256 }, () => `token:  ${token}\nsha256: ${sha256}`);
