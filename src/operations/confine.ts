@@ -1,4 +1,4 @@
-import { mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { refuseOnErrors } from '../model/error.ts';
@@ -41,7 +41,8 @@ function engineVariables(env: Environment): Environment {
   return {
     XDG_DATA_HOME: join(home, '.local', 'share'),
     XDG_CONFIG_HOME: join(home, '.config'),
-    DOCKER_CONFIG: join(home, '.docker'),
+    // Podman refuses to run if this names a folder without the file.
+    ...(existsSync(join(home, '.docker', 'config.json')) && { DOCKER_CONFIG: join(home, '.docker') }),
     ...Object.fromEntries(Object.entries(env).filter(([name]) => OF_ENGINE.test(name))),
   };
 }
