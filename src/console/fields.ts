@@ -113,13 +113,13 @@ export class Fields {
   }
 
   /** The fields of an object. If `first` is given, the others are folded away. */
-  of(schema: Schema, slot: Slot, first?: readonly string[], omitted: readonly string[] = []): Child {
-    const keys = Object.keys(schema.properties ?? {}).filter((key) => !omitted.includes(key));
+  of(schema: Schema, slot: Slot, first?: readonly string[]): Child {
+    const keys = Object.keys(schema.properties ?? {});
     const some = (chosen: readonly string[], open: boolean): Child =>
       chosen
         .map((key) => this.field(words(key), this.at(schema, key), child(slot, key), open))
         .toSorted((a, b) => Number(a.matches('.wide')) - Number(b.matches('.wide')));
-    if (!first) return some(keys, false);
+    if (!first?.length) return some(keys, false);
     const others = keys.filter((key) => !first.includes(key));
     return [
       some(

@@ -48,7 +48,7 @@ export function specForm(root: Schema, cluster: Slot, providers: readonly string
         'Workers',
         fields.list('Group', child(spec, 'workers'), (each) => fields.of(worker, each, ['name', ...size])),
       ),
-      group('Everything else', fields.of({ ...schemaAt(), properties: others(key) }, spec, [])),
+      group('Everything else', fields.of({ ...schemaAt(), properties: others(key) }, spec)),
     );
   };
   // A value has one control, so those that are shown above are left out below.

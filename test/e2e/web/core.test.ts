@@ -1,0 +1,115 @@
+import { readFileSync } from 'node:fs';
+import type { Page } from 'playwright-core';
+import { expect, onTestFinished, test } from 'vitest';
+import { expectOnlyText, launchBrowser, openTab, picture, press, shows, visit } from '../../bed/browser.ts';
+import { measured, TestCluster } from '../../bed/cluster.ts';
+import { podman } from '../../bed/seal.ts';
+import { serveProgram } from '../../bed/serve.ts';
+
+const cluster = new TestCluster('web');
+const { name, cli } = cluster;
+const machine = cluster.machine('cp-1');
+/** The kubelet refuses it as a flag, and quotes it in its log. */
+const FLAG = '--<script>alert(1)</script>';
+
+async function expectSuccess(page: Page): Promise<void> {
+  const state = page.getByRole('status').filter({ hasText: /^(Succeeded|Failed|Cancelled|Interrupted)$/ });
+  expect(await state.innerText({ timeout: 300_000 })).toBe('Succeeded');
+}
+
+async function download(page: Page, button: string): Promise<string> {
+  const [file] = await Promise.all([page.waitForEvent('download'), press(page, button)]);
+  const path = `${cli.directory}/${file.suggestedFilename()}`;
+  await file.saveAs(path);
+  return path;
+}
+
+test('in a browser, a real cluster is created, watched, broken, diagnosed and deleted', async () => {
+  const [server, browser] = await Promise.all([serveProgram(cli), launchBrowser()]);
+  onTestFinished(async () => {
+    await browser.close();
+    await server.stop();
+    await cluster.dispose();
+  });
+  const page = await openTab(browser, `${server.url}/#token=${server.token}`);
+  const containers = () => podman('ps', '--all', '--format={{.Names}}', `--filter=name=${name}`);
+
+  await visit(page, 'New cluster');
+  await page.getByLabel('Cluster name').fill(name);
+  await page.getByLabel('Kubernetes version', { exact: true }).fill('1.34.3');
+  await press(page, 'Remove Group 1');
+  const rest = page.getByRole('region', { name: 'Everything else' });
+  await rest.getByText('Release', { exact: true }).click();
+  await rest.getByLabel('Source').selectOption('packages');
+  await press(page, 'Show the plan');
+  await shows(page.getByRole('region', { name: `The plan for ${name}` }), `Machine ${machine}`);
+  expect(containers()).toBe('');
+  await picture(page, 'plan');
+
+  const started = performance.now();
+  await press(page, 'Create the cluster');
+  const lane = page.locator('.lane', { has: page.getByText(machine, { exact: true }) });
+  await shows(lane, /^Running$/);
+  await lane.locator('summary').click();
+  await shows(lane, /^Finished$/);
+  await picture(page, 'creating');
+  await expectSuccess(page);
+  measured('a creation in the console', (performance.now() - started) / 1000);
+  await shows(page, 'The cluster works');
+  await picture(page, 'created');
+
+  await visit(page, 'Open the cluster');
+  await shows(page, /^Healthy$/);
+  await shows(page, '1 of 1 machine ready');
+  await picture(page, 'overview');
+  const kubeconfig = await download(page, 'Download the kubeconfig');
+  expect(await cluster.kubectl(['--kubeconfig', kubeconfig, 'get', 'nodes', '-o=name'])).toBe(`node/${machine}`);
+  expect(readFileSync(kubeconfig, 'utf8')).toContain('client-key-data');
+  await visit(page, 'Certificates');
+  await shows(page.getByRole('row').filter({ hasText: machine }), /^Valid$/);
+  await picture(page, 'certificates');
+  await visit(page, 'Backups');
+  await press(page, 'Back up now');
+  await expectSuccess(page);
+  const backup = await page.locator('p', { hasText: 'Saved as' }).locator('code').innerText();
+  await page.goBack();
+  await page.getByRole('button', { name: `Restore ${backup}` }).waitFor();
+  await picture(page, 'backups');
+
+  await visit(page, 'Edit');
+  await press(page, 'Show the plan');
+  await shows(page, 'The cluster already matches this spec.');
+
+  await cluster.on(
+    'cp-1',
+    `sed -i 's|="|&${FLAG} |' /var/lib/kubelet/kubeadm-flags.env
+    systemctl restart kubelet
+    timeout 60 sh -c 'until [ "$(journalctl -u kubelet | grep -c "unknown flag")" -ge 2 ]; do sleep 0.2; done'`,
+  );
+  await visit(page, 'Clusters');
+  await shows(page.getByRole('row').filter({ hasText: name }), /^Unhealthy$/);
+  await picture(page, 'clusters');
+  await visit(page, name);
+  await visit(page, 'Diagnosis');
+  const chain = page.getByRole('list', { name: 'From cause to symptom' }).first();
+  await chain.waitFor();
+  await picture(page, 'diagnosis');
+  const links = await chain.getByRole('listitem').allTextContents();
+  expect(links[0]).toContain(`Root causeMachine ${machine}KUBELET_`);
+  expect(links.at(-1)).toMatch(/^Symptom./);
+  await expectOnlyText(page, `unknown flag: ${FLAG}`);
+  const bundle = await download(page, 'Download a support bundle');
+  const [cause] = (await cli.run('doctor', '--from', bundle, '-o', 'json')).json.causes;
+  expect(links[0]).toContain(cause.code);
+
+  await press(page, 'Delete…');
+  await press(page.getByRole('dialog'), 'Continue');
+  await page.getByLabel("Type the cluster's name to confirm").fill(name);
+  expect(containers()).toBe(machine);
+  await picture(page, 'delete');
+  await press(page, 'Delete the cluster');
+  await expectSuccess(page);
+  await visit(page, 'All clusters');
+  await shows(page, 'There are no clusters yet.');
+  expect(containers()).toBe('');
+});
