@@ -1,5 +1,6 @@
 // `npm run bench [-- ROUNDS]`: times the creation of examples/local-ha.yaml against the order of kubeadm's own guide.
 // `npm run bench -- upgrade`: times an upgrade against plain kubeadm's.
+// `npm run bench -- manager [CLUSTERS]`: measures one controller with a fleet on simulated machines.
 // `npm run bench -- diagnosis` times only the rules of `doctor`, which needs no cluster. A full run does that first.
 import { execFileSync } from 'node:child_process';
 import { BIN } from '../test/bed/cli.ts';
@@ -15,6 +16,8 @@ if (reason) {
   process.exit(1);
 }
 execFileSync(process.execPath, [BIN, 'release', 'build', '--release-source=packages'], { stdio: ['ignore', 2, 2] });
+if (process.argv[2] === 'manager')
+  process.exit(runSealed(['npx', 'tsx', 'bench/manager.ts', ...process.argv.slice(3)]));
 const upgrade = process.argv[2] === 'upgrade';
 if (upgrade) for (const prepare of needsOf('change/upgrade')) await prepare();
 sweep();

@@ -43,8 +43,15 @@ function* unavailable(spec: ClusterSpec): Generator<Fault> {
       'nothing is written to git, and Flux is not installed',
       'Run `flux bootstrap` on the cluster.',
     );
-  if (spec.repair?.enabled)
-    yield idle('repair', 'no machine is replaced by itself', 'Run `slipway machine replace` when one has failed.');
+  if (spec.repair?.enabled) {
+    yield {
+      code: 'FEATURE_UNAVAILABLE',
+      warning: true,
+      path: ['spec', 'repair'],
+      says: 'takes effect only while a management cluster runs this cluster',
+      fix: 'See `slipway manager install`, or run `slipway machine replace` when a machine has failed.',
+    };
+  }
 }
 
 /** What a valid spec asks for and this version cannot do. `validate` accepts it, and `plan` and `apply` report it. */

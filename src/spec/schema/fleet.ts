@@ -25,5 +25,5 @@ export const repair = z.strictObject({
     .string()
     .regex(/^(\d+|(100|\d\d?)%)$/, complaint('is not a number or a percentage', 'Write a value such as 2 or 40%.'))
     .optional()
-    .describe('With more failed machines than this in a group, none is replaced. By default `40%`.'),
+    .describe('With more failed machines than this in a group, none is replaced. By default `40%`, rounded up.'),
 });
