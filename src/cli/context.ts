@@ -1,4 +1,5 @@
 import type { Context } from '../operations/context.ts';
+import { Routes } from '../operations/move/routes.ts';
 import { RECORD_FORMAT } from '../state/record.ts';
 import { directoriesOf } from './directories.ts';
 import { storeOf } from './store.ts';
@@ -8,9 +9,9 @@ export type ContextOptions = Partial<Pick<Context, 'env' | 'signal' | 'emit' | '
 /** With nothing given: this process's environment, no deadline, no output, and consent to nothing. */
 export function createContext(options: ContextOptions = {}): Context {
   const { env = process.env, signal = new AbortController().signal } = options;
-  const { cache } = directoriesOf(env);
+  const { cache, home } = directoriesOf(env);
   return {
-    store: storeOf(env, RECORD_FORMAT, signal),
+    store: new Routes(storeOf(env, RECORD_FORMAT, signal), { home, env, signal }),
     cacheDirectory: cache,
     env,
     signal,

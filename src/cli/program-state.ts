@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { add, type Dispatch, name, timeout } from './definitions.ts';
 import { addManagerCommands } from './program-manager.ts';
+import { addMoveCommand } from './program-move.ts';
 import { addServeCommand } from './program-serve.ts';
 
 const commands = (): Promise<typeof import('./commands/state.ts')> => import('./commands/state.ts');
@@ -31,5 +32,6 @@ export function addStateCommands(program: Command, dispatch: Dispatch): void {
     .action((cluster, options) => dispatch(async (session) => (await commands()).unlock(session, cluster, options)));
 
   addManagerCommands(program, dispatch);
+  addMoveCommand(program, dispatch);
   addServeCommand(program, dispatch);
 }

@@ -63,6 +63,9 @@ export async function connectionFromKubeconfig(file: string, context?: string): 
   };
 }
 
+export const currentContextOf = async (file: string): Promise<string | undefined> =>
+  (await load(file)).getCurrentContext() || undefined;
+
 async function load(file: string): Promise<KubeConfig> {
   const text = decodeText(await readBounded(file, MAX_BYTES), file);
   const [{ KubeConfig }, { parseDocument }] = await Promise.all([import('@kubernetes/client-node'), import('yaml')]);

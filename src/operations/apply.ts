@@ -5,6 +5,7 @@ import { refuseOnErrors } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
 import type { Change, Proof } from '../model/results.ts';
 import { findRelease, hostArchitecture } from '../release/index.ts';
+import { unfinishedMove } from '../state/errors.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import { obstaclesOf } from './admission.ts';
 import type { Context } from './context.ts';
@@ -95,6 +96,7 @@ export function carryOut(outer: Context, name: string, { operation, request, ord
   const started = Date.now();
   return withLock(outer, name, operation, async (context, lock) => {
     const stored = await context.store.read(name);
+    if (stored?.value.handover) throw unfinishedMove(name, stored.value.handover);
     refuseStaleState(request.savedPlan, stored);
     const { record, findings: ofSpec, changes: edits } = await desiredRecord(context, request, stored?.value);
     refuseOnErrors(ofSpec);

@@ -10,6 +10,7 @@ import type { Infrastructure, Inventory, Machine, Neighbour, Provider } from '..
 import { ensureRelease } from '../release/index.ts';
 import type { Architecture, Release } from '../release/release.ts';
 import { underRepository } from '../release/repository.ts';
+import { unfinishedMove } from '../state/errors.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 import type { Lock } from '../state/store.ts';
 import { Once } from '../util/once.ts';
@@ -115,6 +116,7 @@ export class Session {
 
   /** Stores the record, and from now on each update. Until this is called, updates stay in memory. */
   persist(lock: Lock<ClusterRecord>, revision: string | undefined): Promise<void> {
+    if (this.record.handover) return Promise.reject(unfinishedMove(this.name, this.record.handover));
     this.#storage = { lock, revision };
     return this.update(() => undefined);
   }

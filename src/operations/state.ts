@@ -24,7 +24,7 @@ export interface Moved {
 }
 
 /** Snapshots, support bundles and the backup key stay on this computer, but in the new store's folder. */
-async function carryFiles(from: Lock<ClusterRecord>, to: Lock<ClusterRecord>): Promise<void> {
+export async function carryFiles(from: Lock<ClusterRecord>, to: Lock<ClusterRecord>): Promise<void> {
   const [source, target] = [dirname(from.pathOf('kubeconfig')), dirname(to.pathOf('kubeconfig'))];
   for (const entry of await readdir(source, { withFileTypes: true })) {
     if (STAYS_BEHIND.test(entry.name)) continue;

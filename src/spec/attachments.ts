@@ -37,6 +37,29 @@ const OPAQUE = new Set([
 export const resolvePath = (directory: string, path: string): string =>
   resolve(directory, path.replace(/^~(?=\/|$)/, homedir()));
 
+export interface FileField {
+  readonly key: string;
+  readonly path: (string | number)[];
+  readonly isStored: boolean;
+}
+
+/** Puts what `rename` returns in the place of each file that a spec, or a part of one, names outside its add-ons. */
+export function visitFiles(
+  value: unknown,
+  rename: (file: string, field: FileField) => string,
+  parent: (string | number)[] = ['spec'],
+): void {
+  if (typeof value !== 'object' || value === null) return;
+  const fields = value as Record<string, unknown>;
+  for (const [key, child] of Object.entries(fields)) {
+    const path = [...parent, Array.isArray(value) ? Number(key) : key];
+    const isStored = STORED.has(key) && path.join('.') !== 'spec.release.source';
+    if (typeof child !== 'string') {
+      if (!OPAQUE.has(key)) visitFiles(child, rename, path);
+    } else if (isStored || LEFT_IN_PLACE.has(key)) fields[key] = rename(child, { key, path, isStored });
+  }
+}
+
 export interface Attached {
   /** The cluster, in which the files that stay in place have absolute paths. */
   readonly cluster: Cluster;
@@ -48,18 +71,10 @@ export interface Attached {
 export async function attachFiles({ cluster, directory, locate }: LoadedSpec): Promise<Attached> {
   const copy = structuredClone(cluster);
   const wanted: { file: string; path: (string | number)[] }[] = [];
-  const visit = (value: unknown, path: (string | number)[]): void => {
-    if (typeof value !== 'object' || value === null) return;
-    const fields = value as Record<string, unknown>;
-    for (const [key, child] of Object.entries(fields)) {
-      const here = [...path, Array.isArray(value) ? Number(key) : key];
-      if (typeof child !== 'string') {
-        if (!OPAQUE.has(key)) visit(child, here);
-      } else if (LEFT_IN_PLACE.has(key)) fields[key] = resolvePath(directory, child);
-      else if (STORED.has(key) && here.join('.') !== 'spec.release.source') wanted.push({ file: child, path: here });
-    }
-  };
-  visit(copy.spec, ['spec']);
+  visitFiles(copy.spec, (file, { path, isStored }) => {
+    if (isStored) wanted.push({ file, path });
+    return isStored ? file : resolvePath(directory, file);
+  });
 
   const attachments: Record<string, string> = {};
   const findings: Finding[] = [];

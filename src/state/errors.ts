@@ -33,6 +33,14 @@ export function lockedError(cluster: string, holder: Holder, expiresInMs?: numbe
   });
 }
 
+export const unfinishedMove = (cluster: string, { role, location }: { role: string; location: string }): SlipwayError =>
+  new SlipwayError(
+    role === 'outgoing'
+      ? `Cluster ${cluster} has been handed over to ${location}, so this copy of its state may change nothing.`
+      : `Cluster ${cluster} has not finished moving here from ${location}, so this copy of its state may change nothing.`,
+    { code: 'MOVE_UNFINISHED', subject: clusterSubject(cluster), fix: 'Repeat the `slipway move` that was cut short.' },
+  );
+
 export const contestedError = (cluster: string): SlipwayError =>
   new SlipwayError(`Other commands keep taking the lock on cluster ${cluster}.`, {
     code: 'CLUSTER_LOCKED',

@@ -104,6 +104,10 @@ const record = z.object({
   lastBackup: z.object({ createdAt: z.string(), location: z.string() }).optional(),
   /** Set while a restore is unfinished. `gone` has the names and addresses of the machines that it goes on without. */
   restore: z.object({ from: z.string(), gone: z.array(z.string()) }).optional(),
+  /** Set while its management is being moved, on the copy at either end. A copy that has it may change nothing. */
+  handover: z.object({ role: z.enum(['incoming', 'outgoing']), peer: z.string(), location: z.string() }).optional(),
+  /** The fingerprints of the spec that was last in the git repository, and of all that was done for `spec.gitops`. */
+  gitops: z.object({ spec: z.string(), done: z.string() }).optional(),
 });
 
 export type ClusterRecord = z.output<typeof record>;

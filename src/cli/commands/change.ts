@@ -27,6 +27,7 @@ export interface Options extends ImportFlags {
   readonly ignoreProtection?: boolean;
   readonly dropGroups?: boolean;
   readonly allowRemovedApis?: boolean;
+  readonly selfManaged?: boolean;
   readonly out?: string;
   readonly plan?: string;
   readonly detailedExitcode?: boolean;
@@ -75,7 +76,11 @@ export async function planRequest(session: Session, request: Request, options: O
 
 export async function apply(session: Session, name: string | undefined, options: Options): Promise<void> {
   const saved = options.plan === undefined ? undefined : await requestOfPlan(session, options.plan, name, options);
-  await applyRequest(session, saved ?? (await requestOf(session, name, options)), options);
+  const request = saved ?? (await requestOf(session, name, options));
+  const moving = options.selfManaged
+    ? await (await import('./move.ts')).selfManaging(session, request, options)
+    : undefined;
+  await applyRequest(session, request, options, moving);
 }
 
 /** `afterwards` may keep the kubeconfig elsewhere, and returns where. */

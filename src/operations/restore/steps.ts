@@ -8,6 +8,7 @@ import { dropBackup } from '../../node/backup.ts';
 import type { Address } from '../../providers/provider.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import { peerUrlOf } from '../clients.ts';
+import { pauseClusters } from '../move/pause.ts';
 import type { Observation } from '../observe.ts';
 import { planCreate } from '../planner/create.ts';
 import { after, ids, inTurn, machineStep, MINUTE, UPLOADING } from '../planner/work.ts';
@@ -153,6 +154,7 @@ export function rebuildingSteps(session: Session, observed: Observation, attempt
     ids('start', planes.slice(0, 1)),
     async (task) => {
       await awaitEndpoint(session, task);
+      await pauseClusters(await session.clients.endpoint(), task.signal);
       await announceRestore(
         await session.clients.endpoint(),
         { id: record.id, generation: attempt.generation },
