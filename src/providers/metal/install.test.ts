@@ -13,3 +13,9 @@ test.each([
   const installed = { firmware: 'uefi', disk: '/dev/sda', recipe: '', diskSerial } as const;
   expect(installedDisk({ id: '1', machine: 'rack1', requestedAs: 'cp-1', server, installed })).toBe(expected);
 });
+
+test('a wipe looks for a disk that shares its serial number by its WWN', () => {
+  const server = { name: 'rack1', mac: '52:54:00:12:34:56', disk: '/dev/sda' };
+  const installed = { firmware: 'uefi', disk: '/dev/sda', recipe: '', diskWwn: 'naa.6001' } as const;
+  expect(installedDisk({ id: '1', machine: 'rack1', requestedAs: 'cp-1', server, installed })).toBe('wwn:naa.6001');
+});

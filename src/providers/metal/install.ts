@@ -89,6 +89,7 @@ export async function install(
  */
 export function installedDisk({ server: { disk }, installed }: Claim): string | undefined {
   if (installed?.diskSerial) return `serial:${installed.diskSerial}`;
+  if (installed?.diskWwn) return `wwn:${installed.diskWwn}`;
   return /^\/dev\/\w+$/.test(disk ?? '') ? undefined : disk;
 }
 
@@ -101,7 +102,8 @@ export async function wipe(site: Site, claim: Claim, task: Task): Promise<void> 
     await runJob(site, bmc, { kind: 'wipe', server, expect: { uuid, serial, diskSerial } }, task);
   } catch (error) {
     if (codeOf(error) !== 'DISK_AMBIGUOUS') throw error;
-    const fix = 'Its disk has no serial number of its own. Repeat the command without --wipe, and erase it yourself.';
+    const fix =
+      'Its disk has no serial number or WWN of its own. Repeat the command without --wipe, and erase it yourself.';
     throw amend(error as SlipwayError, { fix });
   }
 }

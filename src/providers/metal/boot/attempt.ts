@@ -129,8 +129,10 @@ export class Attempt {
       const disk = chooseDisk(server, expect, facts, this.image?.size ?? 0);
       const { uuid, serial, firmware } = facts;
       // The volumes of one RAID controller, or the namespaces of one NVMe drive, may share a serial number.
-      const diskSerial = facts.disks.filter((each) => each.serial === disk.serial).length === 1 && disk.serial;
-      const known = { ...(uuid && { uuid }), ...(serial && { serial }), ...(diskSerial && { diskSerial }) };
+      const own = (key: 'serial' | 'wwn'): string =>
+        facts.disks.filter((each) => each[key] === disk[key]).length === 1 ? disk[key] : '';
+      const marks = Object.entries({ uuid, serial, diskSerial: own('serial'), diskWwn: own('wwn') });
+      const known = Object.fromEntries(marks.filter(([, value]) => value));
       this.#outcome = { ...known, firmware, address, disk: `/dev/${disk.name}` };
       const image = this.image ? `compression=${this.image.compression}\nsha256=${this.image.sha256}\n` : '';
       return `order=${kind}\ndisk=${disk.name}\n${image}`;

@@ -39,6 +39,8 @@ export interface Outcome extends Identity {
   readonly firmware: 'bios' | 'uefi';
   /** The disk that was written, as the installer's kernel named it. */
   readonly disk: string;
+  /** Like `diskSerial`, it is set only if no other disk of the machine has it. */
+  readonly diskWwn?: string | undefined;
   /** The address that the installer spoke from. */
   readonly address?: string | undefined;
 }

@@ -97,6 +97,16 @@ test('another machine is told to stop, and gets nothing', async () => {
   await expect(armed.done(task)).rejects.toMatchObject({ code: 'WRONG_MACHINE' });
 });
 
+test('a RAID volume that shares its serial number is recorded by its WWN', async () => {
+  const { armed, say } = await arm();
+  const volumes = ['sda', 'sdb'].map((name, index) => `disk\t${name}\t8000000\tRAID\tnaa.600${index}\t\tfixed`);
+  await say('hello', [`mac\t${SERVER.mac}`, ...volumes].join('\n'));
+  await say('seed');
+  await say('report', 'done');
+  const { diskSerial, diskWwn } = await armed.done(task);
+  expect([diskSerial, diskWwn]).toEqual([undefined, 'naa.6000']);
+});
+
 test('a disk that is slow to appear is waited for', async () => {
   const { say } = await arm();
   expect(await (await say('hello', `mac\t${SERVER.mac}`)).text()).toBe('order=wait\n');
