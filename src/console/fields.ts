@@ -159,7 +159,7 @@ export class Fields {
     }
     if (!is(schema, 'string', 'integer', 'number', 'boolean') || (typeof value === 'object' && value !== null))
       return plain(jsonControl(slot));
-    const isLong = textOf(value).includes('\n') || /\b(PEM|text|content)\b/.test(description ?? '');
+    const isLong = textOf(value).includes('\n') || /\b(PEM|text)\b/.test(description ?? '');
     return plain(
       isLong && schema.type === 'string'
         ? area(textOf(value), '', (text) => slot.set(text || undefined))

@@ -13,8 +13,18 @@ export const moment = (time: string | number): string =>
 
 export const capital = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1);
 
+const SPELLINGS = new Map([
+  ['etcd', 'etcd'],
+  ['gitops', 'GitOps'],
+  ['addons', 'Add-ons'],
+  ['vApp', 'vApp'],
+  ['vdc', 'VDC'],
+  ['certSANs', 'Certificate SANs'],
+]);
+
 /** `not-ready` and `keyFile` as "Not ready" and "Key file". Abbreviations keep their case. */
 export const words = (name: string): string =>
+  SPELLINGS.get(name) ??
   capital(
     name
       .replaceAll('-', ' ')
@@ -22,7 +32,7 @@ export const words = (name: string): string =>
       .replace(/([MG])i B/, '$1iB')
       .replace(/ [A-Z](?!iB)[a-z]+/g, (word) => word.toLowerCase())
       .replace(
-        /\b(api|ca|cpu|csi|dns|https?|id|ip|mtu|oidc|ssh|url)(s?)\b/g,
+        /\b(api|bmc|ca|cpu|csi|dns|https?|id|ip|mtu|nfs|oidc|os|ssh|url)(s?)\b/g,
         (_, short: string, plural: string) => short.toUpperCase() + plural,
       ),
   );

@@ -17,7 +17,18 @@ const TONES = {
     'data-loss',
     'access-loss',
   ],
-  warn: ['waiting', 'interrupted', 'expiring', 'warning', 'unknown', 'not-joined', 'restart', 'drain', 'unfinished'],
+  warn: [
+    'waiting',
+    'interrupted',
+    'expiring',
+    'warning',
+    'unknown',
+    'not-joined',
+    'restart',
+    'drain',
+    'partly-created',
+    'partly-deleted',
+  ],
   busy: ['running', 'creating', 'deleting', 'changing'],
 };
 

@@ -23,7 +23,7 @@ function overview(page: Page, cluster: string): Child {
   const cells = ({ name, state, role, group, address, version }: MachineStatus): Child[] => [
     h('b', {}, name),
     badge(state),
-    role === 'worker' ? `Worker (${group})` : role === 'etcd' ? role : words(role),
+    role === 'worker' ? `Worker (${group})` : words(role),
     address,
     version,
     page.operates && row(act('reboot', name), act('replace', name)),

@@ -14,7 +14,7 @@ const AT_ONCE = 3;
 export function recordedState(page: Page, { phase, operation }: ClusterItem): HTMLElement | undefined {
   const unfinished = phase === 'creating' || phase === 'deleting';
   if (operation) return h('a', { href: href(page, 'operations', operation) }, badge(unfinished ? phase : 'changing'));
-  if (unfinished) return h('span', {}, badge('unfinished'), muted(phase === 'creating' ? ' creation' : ' deletion'));
+  if (unfinished) return badge(phase === 'creating' ? 'partly-created' : 'partly-deleted');
   return phase === 'created' ? undefined : badge(phase);
 }
 

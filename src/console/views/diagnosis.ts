@@ -1,9 +1,9 @@
 import type { Cause, Diagnosis } from '../../server/api-types.ts';
 import { button, loading } from '../controls.ts';
 import { type Child, fill, h } from '../dom.ts';
-import { capital, subjectText } from '../format.ts';
+import { count, subjectText } from '../format.ts';
 import type { Page } from '../page.ts';
-import { badge, empty, evidenceList, muted, prose, row, section } from '../parts.ts';
+import { badge, empty, evidenceList, muted, prose, row } from '../parts.ts';
 
 const CONFIDENCE = {
   high: 'Seen directly',
@@ -20,7 +20,7 @@ function chain({ subject, code, effects }: Cause): HTMLElement {
     { class: 'chain', 'aria-label': 'From cause to symptom' },
     node('Root cause', h('b', {}, subjectText(subject)), h('code', {}, code)),
     effects.map((effect, index) =>
-      node(index === effects.length - 1 ? 'Symptom' : 'Effect', h('span', {}, prose(capital(effect)))),
+      node(index === effects.length - 1 ? 'Symptom' : 'Effect', h('span', {}, prose(effect))),
     ),
   );
 }
@@ -41,8 +41,10 @@ const report = ({ healthy, causes, unchecked }: Diagnosis): Child => [
   causes.length === 0 && empty(badge(healthy ? 'healthy' : 'unknown'), ' No cause of trouble was found.'),
   causes.map(causeView),
   unchecked.length > 0 &&
-    section(
-      'Not checked',
+    h(
+      'details',
+      { open: causes.length === 0 },
+      h('summary', {}, `${count(unchecked.length, 'thing')} could not be checked`),
       h(
         'ul',
         {},

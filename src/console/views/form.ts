@@ -1,6 +1,6 @@
 import { choice, labelled } from '../controls.ts';
 import { type Child, fill, h } from '../dom.ts';
-import { Fields, type Schema } from '../fields.ts';
+import { Fields, folded, type Schema } from '../fields.ts';
 import { PROVIDERS, providerTitle } from '../format.ts';
 import { section } from '../parts.ts';
 import { child, kept, objectIn, type Slot } from '../slot.ts';
@@ -48,7 +48,11 @@ export function specForm(root: Schema, cluster: Slot, providers: readonly string
         'Workers',
         fields.list('Group', child(spec, 'workers'), (each) => fields.of(worker, each, ['name', ...size])),
       ),
-      group('Everything else', fields.of({ ...schemaAt(), properties: others(key) }, spec)),
+      h(
+        'div',
+        { class: 'card' },
+        folded('Network, add-ons, backups and all other settings', () => fields.of({ properties: others(key) }, spec)),
+      ),
     );
   };
   // A value has one control, so those that are shown above are left out below.

@@ -38,9 +38,9 @@ test('in a browser, a real cluster is created, watched, broken, diagnosed and de
   await page.getByLabel('Cluster name').fill(name);
   await page.getByLabel('Kubernetes version', { exact: true }).fill('1.34.3');
   await press(page, 'Remove Group 1');
-  const rest = page.getByRole('region', { name: 'Everything else' });
-  await rest.getByText('Release', { exact: true }).click();
-  await rest.getByLabel('Source').selectOption('packages');
+  await page.getByText('all other settings').click();
+  await page.getByText('Release', { exact: true }).click();
+  await page.getByLabel('Source').selectOption('packages');
   await press(page, 'Show the plan');
   await shows(page.getByRole('region', { name: `The plan for ${name}` }), `Machine ${machine}`);
   expect(containers()).toBe('');
