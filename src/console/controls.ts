@@ -57,6 +57,17 @@ export function labelled(text: string, control: HTMLElement, help?: string): HTM
   );
 }
 
+/** The button that agrees to changes. If they destroy data, the cluster's name has to be typed first. */
+export function consent(cluster: string, losesData: boolean, agree: HTMLButtonElement, ...others: Child[]): Child {
+  agree.disabled = losesData;
+  const name = on(
+    h('input', { autocomplete: 'off' }),
+    'input',
+    ({ value }) => (agree.disabled = value.trim() !== cluster),
+  );
+  return [losesData && labelled("Type the cluster's name to confirm", name), row(agree, others)];
+}
+
 export function checkbox(text: string, change: (checked: boolean) => void): HTMLElement {
   return h(
     'label',

@@ -137,7 +137,7 @@ export class Fields {
     const help = description && h('small', { class: 'wide' }, prose(description));
     const plain = (control: HTMLElement, hint: string = ''): HTMLElement =>
       labelled(title, control, `${description ?? ''} ${hint}`.trim());
-    if (properties && (value === undefined || isObject(value)))
+    if (properties && (value === undefined || value === null || isObject(value)))
       return folded(title, () => [help, this.of(schema, slot)]);
     if (items && is(items, 'string') && listIn(slot).every(isLine)) {
       const usual = Array.isArray(schema.default) ? schema.default.join('\n') : '';
@@ -167,7 +167,7 @@ export class Fields {
     );
   }
 
-  list(title: string, slot: Slot, fieldsOf: (slot: Slot) => Child): HTMLElement {
+  list(title: string, slot: Slot, fieldsOf: (slot: Slot) => Child, adding: string = `Add to ${title}`): HTMLElement {
     const place = h('div', { class: 'stack wide' });
     const change = (values: unknown[], focus: string): void => {
       slot.set(values);
@@ -191,12 +191,7 @@ export class Fields {
           row(remove),
         );
       });
-      const add = button(
-        'Add',
-        () => change([...listIn(slot), {}], ':scope > fieldset:last-of-type input'),
-        'small',
-        `Add to ${title}`,
-      );
+      const add = button(adding, () => change([...listIn(slot), {}], ':scope > fieldset:last-of-type input'), 'small');
       fill(place, entries, row(add));
     };
     draw();

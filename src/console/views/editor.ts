@@ -1,5 +1,5 @@
 import type { ApplyOptions, PlanRequest, PlanResult, Source, StoredSpec } from '../../server/api-types.ts';
-import { button, checkbox, labelled, loading, waiting } from '../controls.ts';
+import { button, checkbox, consent, labelled, loading, waiting } from '../controls.ts';
 import { type Child, fill, h, on } from '../dom.ts';
 import { folded, type Schema } from '../fields.ts';
 import { count, providerTitle } from '../format.ts';
@@ -30,7 +30,11 @@ function planView(page: Page, request: PlanRequest, { name, exists, findings, ch
       h('p', { class: 'card finding warning' }, 'A cluster of this name exists. This plan changes it.'),
     findingList(findings),
     changes.length > 0 ? changeTable(changes) : empty('The cluster already matches this spec.'),
-    row(button(text, () => operate(page, { kind: 'apply', ...request, plan }), disrupts ? 'danger' : 'primary')),
+    consent(
+      name ?? '',
+      changes.some(({ disruption }) => disruption === 'data-loss'),
+      button(text, () => operate(page, { kind: 'apply', ...request, plan }), disrupts ? 'danger' : 'primary'),
+    ),
   );
 }
 

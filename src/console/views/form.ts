@@ -24,6 +24,11 @@ export const blankSpec = (provider: string = 'local'): unknown => ({
 const group = (title: string, ...fields: Child[]): HTMLElement =>
   section(title, h('div', { class: 'card fields' }, fields));
 
+const without = (schema: Schema, ...names: string[]): Schema => ({
+  ...schema,
+  properties: Object.fromEntries(Object.entries(schema.properties ?? {}).filter(([name]) => !names.includes(name))),
+});
+
 /** The form of a native spec. A cluster that exists keeps its name and its provider. */
 export function specForm(root: Schema, cluster: Slot, providers: readonly string[], exists: boolean): HTMLElement {
   const fields = new Fields(root);
@@ -46,21 +51,26 @@ export function specForm(root: Schema, cluster: Slot, providers: readonly string
       group('Control plane', endpoint, fields.of(schemaAt('controlPlane'), child(spec, 'controlPlane'), size)),
       group(
         'Workers',
-        fields.list('Group', child(spec, 'workers'), (each) => fields.of(worker, each, ['name', ...size])),
+        fields.list(
+          'Group',
+          child(spec, 'workers'),
+          (each) => fields.of(worker, each, ['name', ...size]),
+          'Add a group',
+        ),
       ),
       h(
         'div',
         { class: 'card' },
-        folded('Network, add-ons, backups and all other settings', () => fields.of({ properties: others(key) }, spec)),
+        folded('Network, add-ons, backups and all other settings', () => [
+          fields.of(without(fields.at(root, 'metadata'), 'name'), child(cluster, 'metadata')),
+          fields.of({ properties: others(key) }, spec),
+          key === 'local' && fields.field(providerTitle(key), own, kept(child(provider, key))),
+        ]),
       ),
     );
   };
   // A value has one control, so those that are shown above are left out below.
   const others = (key: string): Record<string, Schema> => {
-    const without = (schema: Schema, ...names: string[]): Schema => ({
-      ...schema,
-      properties: Object.fromEntries(Object.entries(schema.properties ?? {}).filter(([name]) => !names.includes(name))),
-    });
     return {
       ...without(schemaAt(), 'provider', 'controlPlane', 'workers').properties,
       kubernetes: without(schemaAt('kubernetes'), 'version'),

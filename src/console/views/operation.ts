@@ -1,23 +1,11 @@
 import type { Operation, Proof, Question, StreamItem } from '../../server/api-types.ts';
 import { serverNow } from '../api.ts';
-import { button, labelled, waiting } from '../controls.ts';
-import { type Child, fill, h, on } from '../dom.ts';
+import { button, consent, waiting } from '../controls.ts';
+import { type Child, fill, h } from '../dom.ts';
 import { follow } from '../follow.ts';
 import { count, duration, moment, words } from '../format.ts';
 import { href, type Page } from '../page.ts';
-import {
-  badge,
-  changeTable,
-  findingList,
-  heading,
-  link,
-  muted,
-  problem,
-  prose,
-  row,
-  section,
-  table,
-} from '../parts.ts';
+import { badge, changeTable, findingList, heading, link, muted, problem, prose, section, table } from '../parts.ts';
 import { Steps } from '../steps.ts';
 import { Timeline } from './timeline.ts';
 
@@ -28,19 +16,10 @@ function questionView(page: Page, { id, kind, cluster }: Operation, question: Qu
     page.api.call('POST /operations/:id/answer', { params: { id }, body: { question: question.id, approve } });
   const agree = button(kind === 'delete' ? 'Delete the cluster' : 'Make these changes', answer(true), 'danger');
   const losesData = kind === 'delete' || question.changes.some(({ disruption }) => disruption === 'data-loss');
-  agree.disabled = losesData;
-  const name = on(
-    h('input', { autocomplete: 'off' }),
-    'input',
-    ({ value }) => (agree.disabled = value.trim() !== cluster),
-  );
   return section(
     question.text,
     changeTable(question.changes),
-    page.operates && [
-      losesData && labelled("Type the cluster's name to confirm", name),
-      row(agree, button('Decline', answer(false))),
-    ],
+    page.operates && consent(cluster, losesData, agree, button('Decline', answer(false))),
     h('p', { class: 'muted' }, `With no answer from an operator by ${moment(question.expiresAt)}, it is declined.`),
   );
 }

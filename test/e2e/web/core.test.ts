@@ -9,8 +9,8 @@ import { serveProgram } from '../../bed/serve.ts';
 const cluster = new TestCluster('web');
 const { name, cli } = cluster;
 const machine = cluster.machine('cp-1');
-/** The kubelet refuses it as a flag, and quotes it in its log. */
-const FLAG = '--<script>alert(1)</script>';
+/** The API server does not find this file, and says so in its log. */
+const POLICY = '/<script>alert(1)</script>';
 
 async function expectSuccess(page: Page): Promise<void> {
   const state = page.getByRole('status').filter({ hasText: /^(Succeeded|Failed|Cancelled|Interrupted)$/ });
@@ -22,6 +22,20 @@ async function download(page: Page, button: string): Promise<string> {
   const path = `${cli.directory}/${file.suggestedFilename()}`;
   await file.saveAs(path);
   return path;
+}
+
+async function breakApiServer(): Promise<void> {
+  const ids = `ctr -n k8s.io containers list -q 'labels."io.kubernetes.container.name"==kube-apiserver'`;
+  // Open watches would keep the old server through its whole grace period.
+  await cluster.on(
+    'cp-1',
+    `file=/etc/kubernetes/manifests/kube-apiserver.yaml old=$(${ids})
+    sed -e '/--audit-policy-file=/d' -e 's#^\\( *- \\)kube-apiserver$#&\\n\\1--audit-policy-file=${POLICY}#' $file >/var/tmp/edited
+    cat /var/tmp/edited >$file
+    for id in $old; do ctr -n k8s.io tasks kill -s KILL $id || true; done`,
+  );
+  const exits = async () => Number(await cluster.on('cp-1', `grep -rlF '${POLICY}: no such' /var/log/pods | wc -l`));
+  await expect.poll(exits, { timeout: 120_000, interval: 500 }).toBeGreaterThan(1);
 }
 
 test('in a browser, a real cluster is created, watched, broken, diagnosed and deleted', async () => {
@@ -80,12 +94,7 @@ test('in a browser, a real cluster is created, watched, broken, diagnosed and de
   await press(page, 'Show the plan');
   await shows(page, 'The cluster already matches this spec.');
 
-  await cluster.on(
-    'cp-1',
-    `sed -i 's|="|&${FLAG} |' /var/lib/kubelet/kubeadm-flags.env
-    systemctl restart kubelet
-    timeout 60 sh -c 'until [ "$(journalctl -u kubelet | grep -c "unknown flag")" -ge 2 ]; do sleep 0.2; done'`,
-  );
+  await breakApiServer();
   await visit(page, 'Clusters');
   await shows(page.getByRole('row').filter({ hasText: name }), /^Unhealthy$/);
   await picture(page, 'clusters');
@@ -95,12 +104,12 @@ test('in a browser, a real cluster is created, watched, broken, diagnosed and de
   await chain.waitFor();
   await picture(page, 'diagnosis');
   const links = await chain.getByRole('listitem').allTextContents();
-  expect(links[0]).toContain(`Root causeMachine ${machine}KUBELET_`);
-  expect(links.at(-1)).toMatch(/^Symptom./);
-  await expectOnlyText(page, `unknown flag: ${FLAG}`);
+  expect(links[0]).toContain(`Root causeMachine ${machine}COMPONENT_CRASHING`);
+  expect(links.at(-1)).toMatch(/^Symptom.*API/);
+  await expectOnlyText(page, `${POLICY}: no such file`);
   const bundle = await download(page, 'Download a support bundle');
   const [cause] = (await cli.run('doctor', '--from', bundle, '-o', 'json')).json.causes;
-  expect(links[0]).toContain(cause.code);
+  expect(cause.code).toBe('COMPONENT_CRASHING');
 
   await press(page, 'Delete…');
   await press(page.getByRole('dialog'), 'Continue');
