@@ -70,13 +70,11 @@ export function specForm(root: Schema, cluster: Slot, providers: readonly string
     );
   };
   // A value has one control, so those that are shown above are left out below.
-  const others = (key: string): Record<string, Schema> => {
-    return {
-      ...without(schemaAt(), 'provider', 'controlPlane', 'workers').properties,
-      kubernetes: without(schemaAt('kubernetes'), 'version'),
-      ...(key !== 'local' && { endpoint: without(schemaAt('endpoint'), 'host') }),
-    };
-  };
+  const others = (key: string): Record<string, Schema> => ({
+    ...without(schemaAt(), 'provider', 'controlPlane', 'workers').properties,
+    kubernetes: without(schemaAt('kubernetes'), 'version'),
+    ...(key !== 'local' && { endpoint: without(schemaAt('endpoint'), 'host') }),
+  });
   draw();
 
   const keys = new Set([...providers.map((word) => PROVIDERS[word]?.key ?? word), providerKey()]);

@@ -1,5 +1,5 @@
 import type { Backups, Certificates } from '../../server/api-types.ts';
-import { button, dialog, loading } from '../controls.ts';
+import { button, loading } from '../controls.ts';
 import { type Child, h } from '../dom.ts';
 import { count, moment, words } from '../format.ts';
 import { operate, type Page } from '../page.ts';
@@ -35,11 +35,6 @@ export function backupsView(page: Page, cluster: string): Child {
 }
 
 export function certificatesView(page: Page, cluster: string): Child {
-  const renew = async (): Promise<void> => {
-    const text = h('p', {}, "The control plane's servers restart, one machine at a time.");
-    if (await dialog(`Renew the certificates of "${cluster}"?`, text, 'Renew'))
-      await operate(page, { kind: 'renew-certificates', cluster });
-  };
   const cells = ({
     name,
     machine,
@@ -56,7 +51,7 @@ export function certificatesView(page: Page, cluster: string): Child {
     notAfter && moment(notAfter),
   ];
   const show = ({ certificates, findings }: Certificates): Child => [
-    page.operates && row(button('Renew…', renew)),
+    page.operates && row(button('Renew…', () => operate(page, { kind: 'renew-certificates', cluster }))),
     findingList(findings),
     table(
       ['Certificate', 'Machine', 'Kind', 'Status', 'Left', 'Expires'],

@@ -94,17 +94,26 @@ test('the form makes the spec that the file shows, and keeps what it does not to
 
   await press(page, 'Form');
   await page.getByLabel('Kubernetes version', { exact: true }).fill('1.30');
+  await picture(page, 'form-stored');
   expect(await asFile()).toEqual({
     ...first,
     spec: { ...first.spec, kubernetes: { ...first.spec.kubernetes, version: '1.30' } },
   });
+
+  await press(page, 'Form');
+  await press(group, 'Add to Hosts');
+  await page.keyboard.type('c.test');
+  expect((await asFile()).spec.workers[0].hosts).toMatchObject(
+    ['a', 'b', 'c'].map((name) => ({ address: `${name}.test` })),
+  );
+  expect(await page.getByLabel('Text of the file').inputValue()).toMatch(/^apiVersion:/);
 });
 
-test('every field of the spec has a labelled control', async () => {
+test('the whole form opens for each provider, and every control has a label', async () => {
   const page = await signedIn();
   await visit(page, 'New cluster');
   const closed = page.locator('details:not([open])');
-  for (const provider of ['Existing hosts', 'vSphere', 'Cloud Director', 'OpenStack', 'Azure']) {
+  for (const provider of ['Existing hosts', 'vSphere', 'Cloud Director', 'OpenStack', 'Azure', 'Local containers']) {
     await page.getByRole('combobox', { name: 'Provider', exact: true }).selectOption(provider);
     do {
       await closed.evaluateAll((all) =>

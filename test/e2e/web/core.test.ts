@@ -34,8 +34,9 @@ async function breakApiServer(): Promise<void> {
     cat /var/tmp/edited >$file
     for id in $old; do ctr -n k8s.io tasks kill -s KILL $id || true; done`,
   );
-  const exits = async () => Number(await cluster.on('cp-1', `grep -rlF '${POLICY}: no such' /var/log/pods | wc -l`));
-  await expect.poll(exits, { timeout: 120_000, interval: 500 }).toBeGreaterThan(1);
+  const signs = `grep -rqF '${POLICY}: no such' /var/log/pods &&
+    journalctl -u kubelet | grep -q 'CrashLoopBackOff.*container=kube-apiserver ' && echo looping || true`;
+  await expect.poll(() => cluster.on('cp-1', signs), { timeout: 120_000, interval: 500 }).toBe('looping');
 }
 
 test('in a browser, a real cluster is created, watched, broken, diagnosed and deleted', async () => {
