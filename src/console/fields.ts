@@ -176,12 +176,11 @@ export class Fields {
     };
     const draw = (): void => {
       const entries = listIn(slot).map((_, index) => {
-        const name = `${title} ${index + 1}`;
+        const name = `${title.replace(/s$/, '')} ${index + 1}`;
         const remove = button(
-          'Remove',
+          `Remove ${name}`,
           () => change(listIn(slot).toSpliced(index, 1), ':scope > .row > button'),
           'small risky',
-          `Remove ${name}`,
         );
         return h(
           'fieldset',

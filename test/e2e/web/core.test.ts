@@ -94,6 +94,12 @@ test('in a browser, a real cluster is created, watched, broken, diagnosed and de
   await visit(page, 'Edit');
   await press(page, 'Show the plan');
   await shows(page, 'The cluster already matches this spec.');
+  await page.getByText('all other settings').click();
+  await page.getByLabel('Deletion protection').selectOption('Yes');
+  await press(page, 'Show the plan');
+  await page.getByRole('button', { name: /^Apply / }).click();
+  await expectSuccess(page);
+  expect((await cli.run('delete', name, '--yes')).stderr).toMatch(/protect/i);
 
   await breakApiServer();
   await visit(page, 'Clusters');
@@ -113,6 +119,7 @@ test('in a browser, a real cluster is created, watched, broken, diagnosed and de
   expect(cause.code).toBe('COMPONENT_CRASHING');
 
   await press(page, 'Delete…');
+  await page.getByLabel('in spite of its deletion protection').check();
   await press(page.getByRole('dialog'), 'Continue');
   await page.getByLabel("Type the cluster's name to confirm").fill(name);
   expect(containers()).toBe(machine);
