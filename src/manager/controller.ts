@@ -20,7 +20,7 @@ const keyOf = ({ metadata }: ClusterResource): string => `${metadata.namespace}/
 /** One worker for each resource. */
 class Fleet implements Watcher {
   readonly #surroundings: Surroundings;
-  readonly #gates = { edits: new Gate(8, 1000), routine: new Gate(8, 2000) };
+  readonly #gates = { edits: new Gate(8, 1000), creations: new Gate(3, 5000), routine: new Gate(8, 2000) };
   readonly #workers = new Map<string, Worker>();
   #problem: string | undefined;
 
@@ -36,13 +36,13 @@ class Fleet implements Watcher {
     const present = new Set(resources.map(keyOf));
     this.#problem = undefined;
     for (const known of this.resources) if (!present.has(keyOf(known))) this.removed(known);
-    for (const resource of resources) this.changed(resource, false);
+    for (const resource of resources) this.changed(resource);
   }
 
-  changed(resource: ClusterResource, isNews: boolean = true): void {
+  changed(resource: ClusterResource): void {
     const worker = this.#workers.get(keyOf(resource)) ?? new Worker(this.#surroundings, this.#gates);
     this.#workers.set(keyOf(resource), worker);
-    worker.see(resource, isNews);
+    worker.see(resource);
   }
 
   removed(resource: ClusterResource): void {

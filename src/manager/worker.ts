@@ -6,9 +6,10 @@ import { reconcile } from './reconcile.ts';
 import { Report } from './report.ts';
 import type { Surroundings } from './settings.ts';
 
-/** Edits have a gate of their own, so that none waits behind the routine. */
+/** Edits have a gate of their own, so that none waits behind the routine or behind the keys of new clusters. */
 export interface Gates {
   readonly edits: Gate;
+  readonly creations: Gate;
   readonly routine: Gate;
 }
 
@@ -44,8 +45,7 @@ export class Worker {
     return this.#resource;
   }
 
-  /** `isNews` is false for what a new leader finds. */
-  see(resource: ClusterResource, isNews: boolean): void {
+  see(resource: ClusterResource): void {
     const before = this.#resource;
     this.#resource = resource;
     if (!this.#known || before?.metadata.uid !== resource.metadata.uid) {
@@ -54,8 +54,10 @@ export class Worker {
     }
     if (before && intentOf(before) === intentOf(resource)) return;
     this.#known.memory.setbacks.clear();
-    const isUnseen = resource.status?.observedGeneration !== resource.metadata.generation;
-    this.#start(isNews || before || isUnseen ? this.#gates.edits : this.#gates.routine);
+    const { status = {}, metadata } = resource;
+    const { edits, creations, routine } = this.#gates;
+    const found = !status.version ? creations : status.observedGeneration === metadata.generation ? routine : edits;
+    this.#start(before ? edits : found);
   }
 
   /** Returns once the work has ended and its locks are free. */
