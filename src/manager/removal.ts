@@ -7,6 +7,8 @@ import { ANNOTATIONS, type ClusterResource, clustersPath, CRD_NAME, FINALIZER } 
 import { attempt, type Pass } from './pass.ts';
 import { inTenancy } from './tenancy.ts';
 
+const bare = (pem: string): string => pem.replace(/\s/g, '');
+
 /** Returns false if the resource is gone, or a namesake has taken its place. */
 export async function setFinalizer({ api, resource, signal }: Pass, wanted: boolean): Promise<boolean> {
   const path = clustersPath(resource.metadata.namespace, resource.metadata.name);
@@ -55,7 +57,7 @@ async function removeMachines(pass: Pass): Promise<void> {
   await inTenancy(pass, resource, { signal, emit: report.emit }, async ({ context, byStored, flags, fingerprint }) => {
     const record = (await context.store.read(name))?.value;
     if (!record || record.id !== (annotations[ANNOTATIONS.id] ?? record.id)) return;
-    if (ownCa?.includes(record.pki.ca.certificate.trim())) {
+    if (ownCa && bare(ownCa).includes(bare(record.pki.ca.certificate))) {
       const fix = 'Take its management elsewhere with `slipway move`, and delete it from there.';
       throw refusal('OWN_CLUSTER', 'The controller runs in this cluster, and does not delete it.', fix);
     }

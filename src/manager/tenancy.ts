@@ -17,6 +17,9 @@ import type { Surroundings } from './settings.ts';
 const LOCK_EXPIRY_MS = 30_000;
 const VARIABLE = /^[A-Za-z_]\w*$/;
 const LOGIN_FILES = new Set(['keyFile', 'file', 'configFile', 'knownHostsFile']);
+/** The fields that an adopted cluster's state may lay over its spec. None of them names a file or a credential. */
+const INHERITABLE =
+  /^(endpoint$|release\.imageRepository$|(network|kubernetes)\.|(controlPlane|workers\.[^.]+)\.(taints|labels|kubelet)\b)/;
 const FLAGS = {
   'drop-groups': 'dropGroups',
   'prune-data': 'pruneData',
@@ -93,7 +96,8 @@ function checking(store: Store<ClusterRecord>, confinement: Confinement, folder:
     async read(name) {
       const stored = await store.read(name);
       const about = { warnings: [], directory: folder, locate: () => ({ file: 'the stored spec' }) };
-      if (stored) refuseUnconfined({ cluster: stored.value.cluster, ...about }, confinement);
+      if (stored && name === basename(folder))
+        refuseUnconfined({ cluster: stored.value.cluster, ...about }, confinement);
       return stored;
     },
   };
@@ -119,6 +123,8 @@ export async function inTenancy<T>(
     parse(value: unknown): ClusterRecord {
       const record = RECORD_FORMAT.parse(value);
       rehome([record.cluster, record.machines], folder);
+      if (record.adopted)
+        record.adopted.inherited = record.adopted.inherited.filter(({ path }) => INHERITABLE.test(path.join('.')));
       return record;
     },
   };

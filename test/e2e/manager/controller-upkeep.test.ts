@@ -93,3 +93,12 @@ test('the controller does not delete the cluster that it runs in', async () => {
   await manager.kubectl(['wait', '--for=delete', 'slip/d', '--timeout=60s']);
   expect(await workersOf('d')).toEqual(['1']);
 });
+
+test("a state that was edited by hand reaches no further than a resource's spec", async () => {
+  await put('e', simulatedSpec(1), { phase: 'Ready' });
+  const lock = await store.lock('e', 'edit');
+  const { value, revision } = (await store.read('e'))!;
+  value.cluster.spec.provider.cloudDirector!.password = { file: manager.account };
+  await lock.write(value, revision).finally(() => lock.release());
+  await expect.poll(async () => (await statusOf('e')).message, SOON).toContain('did not come with the spec');
+});

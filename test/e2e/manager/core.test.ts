@@ -9,7 +9,7 @@ import { clusterResource, installManagerOn, kubectlFor, secret, smallSpec } from
 
 const NAME = 'slipway-e2e-managed';
 
-test('kubectl apply makes a proven cluster, and a confirmed kubectl delete leaves nothing', async () => {
+test('kubectl apply makes and scales a proven cluster, and a confirmed kubectl delete leaves nothing', async () => {
   const [server, backing] = await Promise.all([startApiServer(), startBacking('nodes')]);
   const [fake, manager] = await Promise.all([startCloudDirector(backing), installManagerOn(server)]);
   onTestFinished(async () => {
@@ -34,11 +34,13 @@ test('kubectl apply makes a proven cluster, and a confirmed kubectl delete leave
     file,
     atob(await kubectl(['get', 'secret', `slipway-kubeconfig-${NAME}`, '-o=jsonpath={.data.kubeconfig}'])),
   );
-  expect(await kubectlFor(file)(['get', 'nodes'])).toMatch(/-cp-1 +Ready/);
+  await kubectl(['apply', '-f', '-'], clusterResource(NAME, smallSpec(fake.provider, 1)));
+  await vi.waitUntil(async () => / (2\/2|Failed) /.test(await row()), { timeout: 300_000, interval: 1000 });
+  expect(await kubectlFor(file)(['get', 'nodes']), await row()).toMatch(/-cp-1 +Ready.*\n.*-general-1 +Ready/);
 
   await kubectl(['delete', 'slip', NAME, '--wait=false']);
   await expect.poll(row, { timeout: 60_000 }).toContain('wait for a confirmation');
-  expect(backing.ids()).toHaveLength(1);
+  expect(backing.ids()).toHaveLength(2);
   await kubectl(['annotate', 'slip', NAME, 'slipway.dev/on-delete=remove-machines']);
   await expect.poll(row, { timeout: 120_000, interval: 500 }).toBe('');
   expect([inventoryOf(fake.site), backing.ids()]).toEqual([before, []]);
