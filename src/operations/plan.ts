@@ -7,7 +7,7 @@ import { clusterSubject, type Finding, isError } from '../model/finding.ts';
 import type { Change, Plan } from '../model/results.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import { formatDuration } from '../util/duration.ts';
-import { prepareAddons, wantedAddons } from './addons.ts';
+import { addonCluster, prepareAddons, wantedAddons } from './addons.ts';
 import { obstaclesOf, withNetworkFlag } from './admission.ts';
 import { checkChange, checkReleases } from './change-checks.ts';
 import type { Context } from './context.ts';
@@ -170,7 +170,16 @@ export function checkAndPlan(
       isEstablished(record) && !unsafe ? inStages([steps, all.filter((each) => !steps.includes(each))]) : all;
     const ofAddons = addons.findings.map((finding) => withNetworkFlag(request?.spec, finding));
     const whole = orders.changes && !unsafe ? await withSchedule(session, seen.facts, staged, signal) : undefined;
-    return { findings: [...own, ...findings, ...ofAddons, ...(whole?.findings ?? [])], steps: whole?.steps ?? staged };
+    const gitops =
+      whole && record.cluster.spec.gitops
+        ? await (
+            await import('./gitops.ts')
+          ).planGitOps(session, whole.steps, async () => addonCluster(session, await proofTarget(session)), signal)
+        : undefined;
+    return {
+      findings: [...own, ...findings, ...ofAddons, ...(whole?.findings ?? []), ...(gitops?.findings ?? [])],
+      steps: [...(whole?.steps ?? staged), ...(gitops?.steps ?? [])],
+    };
   });
 }
 

@@ -77,10 +77,7 @@ test.each([
   ['controlPlane: {os: {family: bottlerocket}}', ['error OS_FAMILY_UNSUPPORTED']],
   ['workers: [{name: a, count: 0, os: {family: windows}}]', []],
   ['controlPlane: {os: {ntpServers: [a]}}', ['warning SPEC_NO_EFFECT']],
-  [
-    'gitops: {repository: "ssh://git@example.com/a"}, repair: {}',
-    ['warning FEATURE_UNAVAILABLE', 'warning FEATURE_UNAVAILABLE'],
-  ],
+  ['gitops: {repository: "ssh://git@example.com/a"}, repair: {}', ['warning FEATURE_UNAVAILABLE']],
 ])('what {%s} cannot have is %j', (spec, expected) => expect(unavailable(spec)).toEqual(expected));
 
 test.each([

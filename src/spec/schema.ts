@@ -44,7 +44,7 @@ const spec = z.strictObject({
   proxy: proxy.optional().describe('The HTTP proxy of the machines.'),
   registry: registry.prefault({}).describe('Image registries.'),
   backups: backups.optional().describe('Where backups go, who can open them, and how often they are made.'),
-  gitops: gitops.optional().describe('Keep the spec in a git repository, with Flux. It has no effect in this version.'),
+  gitops: gitops.optional().describe('Keep the spec in a git repository, and install Flux to read it.'),
   repair: repair.optional().describe('Have the manager replace failed machines, with no one acting.'),
   deletionProtection: z.boolean().optional().describe('While this is true, `delete` refuses the cluster.'),
 });

@@ -30,19 +30,6 @@ function* unavailable(spec: ClusterSpec): Generator<Fault> {
       };
     }
   }
-  const idle = (field: string, consequence: string, fix: string): Fault => ({
-    code: 'FEATURE_UNAVAILABLE',
-    warning: true,
-    path: ['spec', field],
-    says: `has no effect in this version of Slipway: ${consequence}`,
-    fix,
-  });
-  if (spec.gitops)
-    yield idle(
-      'gitops',
-      'nothing is written to git, and Flux is not installed',
-      'Run `flux bootstrap` on the cluster.',
-    );
   if (spec.repair?.enabled) {
     yield {
       code: 'FEATURE_UNAVAILABLE',

@@ -15,6 +15,7 @@ const hosts = async () => (await import('./hosts.ts')).prepareHostImage();
 const backed = async () => (await import('./backed/image.ts')).prepareGuestImage();
 const vcenter = async () => (await import('./vsphere/build.ts')).prepareSimulator();
 const openstack = async () => (await import('./openstack-real/install.ts')).prepareOpenStack();
+const flux = async () => (await import('./git.ts')).prepareFlux();
 const s3 = async () => (await import('./s3.ts')).prepareS3();
 const age = async () => (await import('./age.ts')).cachedAge();
 const vm = async () => {
@@ -43,6 +44,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'local/versions': [previous, oldest],
   'local/docker': [docker],
   'local/upstream': [mirrors],
+  'manager/gitops': [flux],
   'metal/bmc': [sushy],
   'metal/core': [installable],
   'metal/installer': [emulated],
