@@ -58,6 +58,8 @@ async function warnOfUnapplied({ name, from, warn }: Handover, record: ClusterRe
 /** Leaves a copy that may not act, and reads it back. The source is still the owner, so this can be done over. */
 async function stage(move: Handover, source: ClusterRecord): Promise<void> {
   const { name, from, to, env } = move;
+  const warn = (code: Uppercase<string>, message: string, fix: string): void =>
+    move.warn({ code, severity: 'warning', subject: clusterSubject(name), message, fix });
   const there = await to.store.read(name);
   // A restore brings back an older state inside the cluster, and pauses it.
   const isOutdated = async ({ generation }: ClusterRecord): Promise<boolean> =>
@@ -75,6 +77,21 @@ async function stage(move: Handover, source: ClusterRecord): Promise<void> {
     await to.hub.putResource(parcel.spec, {}, true);
     await to.hub.putCredentials(parcel.credentials);
     record = parcel.recordIn(to.hub.folder);
+    if (!(await to.hub.hasController()))
+      warn(
+        'MANAGER_MISSING',
+        `No controller is installed in ${to.hub.api.url}.`,
+        'Run `slipway manager install` on it.',
+      );
+  } else if (from.hub) {
+    const { folder, variables } = await from.hub.saveCredentials();
+    const unset = variables.filter((each) => !env[each]).join(', ');
+    if (unset)
+      warn(
+        'CREDENTIAL_MISSING',
+        `The manager had variables that are not set here: ${unset}.`,
+        `Export them. Their values are in ${folder}.`,
+      );
   }
   const written = await to.lock.write({ ...record, handover: markOf('incoming', from) }, there?.revision);
   if ((await to.store.read(name))?.revision === written) return;

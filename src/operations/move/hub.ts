@@ -1,5 +1,5 @@
 import { mkdir } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { KubeClient, withQuery } from '../../kube/client.ts';
 import { connectionFromKubeconfig } from '../../kube/foreign.ts';
 import type { Named } from '../../kube/objects.ts';
@@ -15,6 +15,7 @@ import {
   clustersPath,
   credentialSecretsOf,
   FINALIZER,
+  MANAGER_NAMESPACE,
 } from '../../state/secrets-resource.ts';
 import { SecretStore } from '../../state/secrets.ts';
 import { writeAtomically } from '../../util/files.ts';
@@ -136,6 +137,25 @@ export class Hub {
       await writeAtomically(join(folder, key), content);
     }
     return local;
+  }
+
+  /** Writes every key as a file, since the Secret is about to go. Returns those that look like variables. */
+  async saveCredentials(): Promise<{ folder: string; variables: string[] }> {
+    const [credentials, folder] = [await this.credentials(), join(this.#home, 'credentials', this.#name)];
+    for (const [key, content] of Object.entries(credentials)) {
+      await mkdir(folder, { recursive: true, mode: 0o700 });
+      await writeAtomically(join(folder, basename(key)), content);
+    }
+    return { folder, variables: Object.keys(credentials).filter((key) => /^[A-Z_][A-Z\d_]*$/.test(key)) };
+  }
+
+  /** An account that may not look is given the benefit of the doubt. */
+  hasController(): Promise<boolean> {
+    const path = `/apis/apps/v1/namespaces/${MANAGER_NAMESPACE}/deployments?limit=1`;
+    return this.api.get<{ items: unknown[] }>(path, this.#signal).then(
+      ({ items }) => items.length > 0,
+      () => true,
+    );
   }
 
   /** An annotation that is null is removed. */

@@ -62,7 +62,7 @@ async function addressOf(context: Context, name: string, request: MoveRequest): 
   const { content } = await kubeconfig(context, to);
   // A namesake of the management cluster must not take the place of the one that others still point at.
   const file = to === name ? name : `${to}.${fingerprint((await context.store.read(to))?.value.id).slice(0, 8)}`;
-  return { kubeconfig: await routesOf(context).pointers.keep(`${file}.kubeconfig`, content), namespace };
+  return { kubeconfig: await routesOf(context).pointers.keep(`${file}.kubeconfig`, content), namespace, hub: to };
 }
 
 /** A controller that is at work is left to finish. */

@@ -9,6 +9,8 @@ const address = z.object({
   kubeconfig: z.string(),
   context: z.string().optional(),
   namespace: z.string(),
+  /** The management cluster's name, if it is another of Slipway's. */
+  hub: z.string().optional(),
   /** The cluster is its own management cluster. */
   self: z.boolean().optional(),
 });

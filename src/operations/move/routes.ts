@@ -1,4 +1,6 @@
 import { join } from 'node:path';
+import { SlipwayError } from '../../model/error.ts';
+import { clusterSubject } from '../../model/finding.ts';
 import type { Holder } from '../../state/holder.ts';
 import type { ClusterRecord } from '../../state/record.ts';
 import type { Lock, Store, Stored } from '../../state/store.ts';
@@ -44,6 +46,7 @@ export class Routes implements Store<ClusterRecord> {
 
   async lock(name: string, operation: string): Promise<Lock<ClusterRecord>> {
     const { at } = await this.pointers.read(name);
+    if (operation === 'delete') await this.#refuseIfHub(name);
     if (at) return (await import('./managed.ts')).lockManaged(this, at, name, operation);
     return this.own.lock(name, operation);
   }
@@ -53,5 +56,17 @@ export class Routes implements Store<ClusterRecord> {
     if (!at) return this.own.breakLock(name, approve);
     const hub = await this.open(at, name);
     return hub.store.breakLock(name, approve).finally(() => hub.close());
+  }
+
+  /** The states of the clusters that it manages would go with it. */
+  async #refuseIfHub(name: string): Promise<void> {
+    for (const other of await this.pointers.names()) {
+      if (other === name || (await this.pointers.read(other)).at?.hub !== name) continue;
+      throw new SlipwayError(`"${name}" manages "${other}", and holds its only state.`, {
+        code: 'CLUSTER_IS_MANAGER',
+        subject: clusterSubject(name),
+        fix: `Run \`slipway move ${other} --here\` first.`,
+      });
+    }
   }
 }

@@ -79,6 +79,7 @@ export function restoredRecord(sources: Sources): Restored {
     backupKey: backupKeyOf(sources),
     lastBackup: stored?.lastBackup,
     restore: stored?.restore,
+    handover: stored?.handover,
   };
   // Unlike `apply`, a restore can move the endpoint and do without any of the machines.
   const old = { ...backedUp.cluster, spec: { ...backedUp.cluster.spec, endpoint: cluster.spec.endpoint } };

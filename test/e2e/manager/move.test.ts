@@ -180,7 +180,27 @@ test('a namesake is left alone, a restored resource stays paused, and a lost hub
   await move(context, { name: 'twin', kubeconfig: b.kubeconfig });
   expect((await resourceOn(b, 'twin')).metadata.annotations[ANNOTATIONS.paused]).toContain('restored');
   expect(await abandon(context, 'twin')).toEqual({ name: 'twin', hasState: false });
+  await move(context, { name: 'twin', kubeconfig: b.kubeconfig });
+  expect(await context.store.list()).toContain('twin');
+  await abandon(context, 'twin');
   await seed('twin');
   await expect(move(context, { name: 'twin', kubeconfig: b.kubeconfig })).rejects.toThrow('Another Cluster');
   expect(await roles('twin')).toEqual(['owner', undefined, 'owner']);
+});
+
+test('a cluster that manages another is not deleted, and --self-managed refuses early', async () => {
+  const { url, ca, cert, key } = a.connection;
+  const hub = await seed('hub');
+  const endpoint = { host: '127.0.0.1', port: Number(new URL(url).port) };
+  const lock = await directory.lock('hub', 'seed');
+  const pki = { ...hub.pki, ca: { ...hub.pki.ca, certificate: ca! }, admin: { certificate: cert!, key: key! } };
+  const record = { ...hub, pki, infrastructure: { endpoint, routesPodTraffic: false } };
+  await lock.write(record, (await directory.read('hub'))!.revision).finally(() => lock.release());
+  await seed('spoke');
+  await move(context, { name: 'spoke', to: 'hub' });
+  expect(await roles('spoke')).toEqual([undefined, 'owner', undefined]);
+  await expect(context.store.lock('hub', 'delete')).rejects.toThrow('holds its only state');
+
+  await seed('keyless', { provider: { ssh: {} } });
+  expect((await cli.run('apply', 'keyless', '--self-managed')).stderr).toContain('No keyFile');
 });
