@@ -19,6 +19,7 @@ import { boundsOf } from '../util/confined.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import { type Environment, run } from '../util/process.ts';
 import { portable } from './move/portable.ts';
+import type { Prepared } from './plan.ts';
 import { readCredential, readSecret } from './secrets.ts';
 import type { Session } from './session.ts';
 
@@ -49,7 +50,10 @@ async function loginOf(settings: Settings, env: Environment, signal: AbortSignal
   return { key, knownHosts, passphrase: passphrase && (await readCredential(passphrase, env)) };
 }
 
-function placeOf({ repository: url, branch = 'main', namespace = 'flux-system', ...rest }: Settings, name: string) {
+function placeOf(
+  { repository: url, branch = 'main', namespace = 'flux-system', ...rest }: Settings,
+  name: string,
+): Pick<Layout, 'url' | 'branch' | 'path' | 'namespace'> {
   const path = posix.normalize(rest.path ?? `clusters/${name}`).replace(/\/$/, '');
   if (!/^(https|ssh):\/\/[^-]/.test(url) || !URL.canParse(url))
     throw invalid(
@@ -148,7 +152,7 @@ export async function planGitOps(
   reach: () => Promise<AddonCluster>,
   signal: AbortSignal,
   patienceMs: number = PATIENCE_MS,
-): Promise<{ steps: Step[]; findings: Finding[] }> {
+): Promise<Prepared> {
   const { record, context, name } = holder;
   const { env } = context;
   const settings = record.cluster.spec.gitops;
@@ -160,7 +164,7 @@ export async function planGitOps(
     message,
     fix,
   });
-  const skipped = (why: string, fix: string) => ({
+  const skipped = (why: string, fix: string): Prepared => ({
     steps: [],
     findings: [
       warning(

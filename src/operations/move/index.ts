@@ -12,7 +12,7 @@ import { backup } from '../backup.ts';
 import type { Context } from '../context.ts';
 import { kubeconfig, kubeconfigOf } from '../kubeconfig.ts';
 import { chooseName, withLock } from '../lookup.ts';
-import { handOver } from './handover.ts';
+import { type End, handOver } from './handover.ts';
 import type { Hub } from './hub.ts';
 import { pack } from './parcel.ts';
 import type { Address } from './pointers.ts';
@@ -107,7 +107,7 @@ export async function move(context: Context, request: MoveRequest): Promise<Mana
   const former = (pointer.leaving ?? pointer).at;
   const hubs: Hub[] = [];
   const locks: Lock<ClusterRecord>[] = [];
-  const open = async (address: Address | undefined) => {
+  const open = async (address: Address | undefined): Promise<Omit<End, 'lock'>> => {
     const hub = address && (await routes.open(address, name));
     if (hub) hubs.push(hub);
     return { hub, store: hub?.store ?? routes.own, identity: (await hub?.identity()) ?? routes.own.location };
