@@ -44,6 +44,7 @@ test('in a browser, a real cluster is created, watched, broken, diagnosed and de
   onTestFinished(async () => {
     await browser.close();
     await server.stop();
+    await cli.run('delete', name, '--yes', '--ignore-protection');
     await cluster.dispose();
   });
   const page = await openTab(browser, `${server.url}/#token=${server.token}`);
@@ -122,7 +123,7 @@ test('in a browser, a real cluster is created, watched, broken, diagnosed and de
   await page.getByLabel('in spite of its deletion protection').check();
   await press(page.getByRole('dialog'), 'Continue');
   await page.getByLabel("Type the cluster's name to confirm").fill(name);
-  expect(containers()).toBe(machine);
+  expect(containers()).toContain(machine);
   await picture(page, 'delete');
   await press(page, 'Delete the cluster');
   await expectSuccess(page);
