@@ -19,7 +19,9 @@ export function recordedState(page: Page, { phase, operation }: ClusterItem): HT
 }
 
 function healthView({ healthy, findings }: ClusterStatus): Child {
-  const first = findings.find(({ severity }) => severity === 'error') ?? findings[0];
+  const errors = findings.filter(({ severity }) => severity === 'error');
+  // A root cause has evidence, and says more than its symptoms.
+  const first = errors.find(({ evidence }) => evidence) ?? errors[0] ?? findings[0];
   return [badge(healthy ? 'healthy' : 'unhealthy'), first && muted(' ', prose(first.message))];
 }
 
