@@ -8,7 +8,6 @@ import { ANNOTATIONS } from '../../state/secrets-resource.ts';
 import type { Lock, Store } from '../../state/store.ts';
 import { fingerprint } from '../../util/fingerprint.ts';
 import type { Environment } from '../../util/process.ts';
-import { keepBackupKey } from '../backup-key.ts';
 import { kubeconfigOf } from '../kubeconfig.ts';
 import { carryFiles } from '../state.ts';
 import type { Hub } from './hub.ts';
@@ -138,7 +137,6 @@ export async function handOver(move: Handover): Promise<string | undefined> {
   return step('clear', 'clearing the former place', async () => {
     await move.arrived();
     if (source) {
-      await keepBackupKey(source.value, from.lock);
       await carryFiles(from.lock, to.lock);
       await from.hub?.withdraw(id);
       await from.lock.remove();
