@@ -77,3 +77,12 @@ export async function freePort(): Promise<number> {
     if (await isPortFree(port)) return port;
   }
 }
+
+/**
+ * Whether `run` failed on a port that the engine chose itself. Podman picks one when it creates a container and binds it
+ * only at the start, so a connection can take it meanwhile. A new container gets another.
+ */
+export function lostItsPort(args: readonly string[], stderr: string): boolean {
+  const port = /127\.0\.0\.1:(\d+): bind: address already in use/.exec(stderr)?.[1];
+  return port !== undefined && !args.some((arg) => arg.startsWith('--publish=') && arg.includes(`:${port}:`));
+}

@@ -9,7 +9,7 @@ import { familyOf } from '../../util/cidr.ts';
 import { Once } from '../../util/once.ts';
 import { lastLines, run } from '../../util/process.ts';
 import type { Infrastructure, Inventory, Machine, MachineRequest, Provider, ProviderContext } from '../provider.ts';
-import { balancerAddresses, freePort, machineAddresses } from './addressing.ts';
+import { balancerAddresses, freePort, machineAddresses, lostItsPort } from './addressing.ts';
 import { BALANCER_COMMAND, BALANCER_PORT, balancerConfig, reloadScript } from './balancer.ts';
 import { checkComputer, chooseEngine, engineIdentity } from './checks.ts';
 import { CLUSTER_ID_LABEL, CLUSTER_NAME_LABEL, type Container, Engine, type EngineName, ROLE_LABEL } from './engine.ts';
@@ -238,6 +238,10 @@ export class LocalProvider implements Provider {
           : await engine.containers(`${CLUSTER_ID_LABEL}=${this.#context.clusterId}`, signal);
       known = ours.find((container) => container.name === name);
       if (!known) throw engine.failure(args, output);
+      if (lostItsPort(args, output.stderr)) {
+        await engine.remove([known.id]);
+        throw engine.failure(args, output, true);
+      }
     }
     if (!known.running) {
       await engine.call([known.paused ? 'unpause' : 'start', known.id]);
