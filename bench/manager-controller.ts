@@ -20,7 +20,8 @@ await runController(
     intervalMs: 60_000,
     metricsPort: Number(port),
     operations: machines,
-    log: ({ level, cluster, message }) => level === 'warning' && console.error(cluster, message),
+    log: ({ level, cluster, message }) =>
+      (level === 'warning' || !cluster) && console.error(cluster ?? 'controller:', message),
   },
   new AbortController().signal,
 );

@@ -40,16 +40,19 @@ const spread = (times: number[]) =>
 
 /** Adds a worker to each cluster in turn. */
 async function edit(what: string, chosen: readonly string[]): Promise<void> {
-  const [reactions, ends] = [[] as number[], [] as number[]];
+  const [writes, reactions, ends] = [[] as number[], [] as number[], [] as number[]];
   for (const name of chosen) {
     const started = performance.now();
     const { generation } = (await put(name, 4)).metadata;
+    writes.push(seconds(started));
     await until(() => statuses.get(name)?.observedGeneration === generation);
     reactions.push(seconds(started));
     await until(() => statuses.get(name)?.phase === 'Ready' && statuses.get(name)?.machines === '7/7');
     ends.push(seconds(started));
   }
-  console.log(`${chosen.length} edits, ${what}: taken up: ${spread(reactions)}; Ready again: ${spread(ends)}`);
+  console.log(
+    `${chosen.length} edits, ${what}: stored: ${spread(writes)}; taken up: ${spread(reactions)}; Ready again: ${spread(ends)}`,
+  );
 }
 
 try {
