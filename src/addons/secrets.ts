@@ -2,6 +2,7 @@ import { SlipwayError } from '../model/error.ts';
 import { resolvePath } from '../spec/attachments.ts';
 import type { SecretRef } from '../spec/schema.ts';
 import { pointerSteps, textAt } from '../spec/secret-key.ts';
+import { ownVariable } from '../util/confined.ts';
 import type { Environment } from '../util/process.ts';
 import { decodeText, readBounded } from '../util/text.ts';
 import { MANIFEST_LIMITS } from '../util/yaml.ts';
@@ -25,7 +26,9 @@ export async function readSecrets(
   where: Surroundings,
 ): Promise<[key: string, value: string][]> {
   const entries = Object.entries(references ?? {});
-  const unset = entries.flatMap(([, each]) => ('env' in each && where.env[each.env] === undefined ? each.env : []));
+  const unset = entries.flatMap(([, each]) =>
+    'env' in each && ownVariable(where.env, each.env) === undefined ? each.env : [],
+  );
   if (unset.length > 0) {
     throw new SlipwayError(`These variables are not set: ${[...new Set(unset)].join(', ')}.`, {
       code: 'CREDENTIAL_MISSING',
@@ -33,7 +36,7 @@ export async function readSecrets(
     });
   }
   const read = async (reference: SecretRef): Promise<string> => {
-    if ('env' in reference) return where.env[reference.env] ?? '';
+    if ('env' in reference) return ownVariable(where.env, reference.env) ?? '';
     const text = await readText(reference.file, where);
     return reference.key === undefined ? text.replace(/\n$/, '') : textAt(text, reference.file, reference.key);
   };

@@ -1,5 +1,8 @@
 import { z } from 'zod';
 
+/** Helm is given it as an argument, and must not take it for a flag. */
+const addonName = z.string().regex(/^(?!-)/);
+
 const reference = z.object({
   apiVersion: z.string(),
   kind: z.string(),
@@ -14,7 +17,7 @@ const reference = z.object({
 });
 
 const rendered = z.object({
-  name: z.string(),
+  name: addonName,
   /** For objects that name none, and for the Helm release. */
   namespace: z.string(),
   dependsOn: z.array(z.string()),
@@ -40,7 +43,7 @@ const rendered = z.object({
 });
 
 const inventory = z.object({
-  name: z.string(),
+  name: addonName,
   dependsOn: z.array(z.string()),
   /** Set once the add-on with this digest has been found ready. */
   digest: z.string().optional(),

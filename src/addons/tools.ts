@@ -35,7 +35,8 @@ export function toolsFor(context: ReleaseContext, request: ReleaseRequest): Tool
     async run(name, args, scratch, task, input) {
       const program = await paths.get(name, () => find(name, task));
       // A chart's schema can refer to any file of this computer.
-      const guard = args[0] === 'template' && boundsOf(context.env) ? ['--skip-schema-validation'] : [];
+      const readsSchema = args[0] === 'template' || args[0] === 'upgrade';
+      const guard = readsSchema && boundsOf(context.env) ? ['--skip-schema-validation'] : [];
       return run(program, [...args, ...guard], { env: isolated(context.env, scratch), signal: task.signal, input });
     },
   };

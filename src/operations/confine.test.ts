@@ -3,6 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, expect, test, vi } from 'vitest';
+import { storedAddons } from '../addons/stored.ts';
+import { toolsFor } from '../addons/tools.ts';
 import { createContext } from '../cli/context.ts';
 import { credentialOf } from '../providers/azure/login.ts';
 import { readCloud } from '../providers/openstack/clouds-file.ts';
@@ -11,6 +13,7 @@ import { fieldPaths } from '../spec/shape.ts';
 import { allowedPath, isInside, ownVariable } from '../util/confined.ts';
 import { run } from '../util/process.ts';
 import { confine, type Confinement, confinementFindings, loadConfined, REMOTE_PROVIDERS } from './confine.ts';
+import { readSecret } from './secrets.ts';
 
 // The real one would ask this computer's metadata service.
 vi.mock('@azure/identity', () => ({ DefaultAzureCredential: vi.fn() }));
@@ -145,6 +148,30 @@ test("the environment has the author's variables, which no program gets, and non
   expect(stdout).toMatch(/PATH/);
   expect(stdout).not.toMatch(/PASSWORD/);
   expect(() => allowedPath(env, join(root, 'key'))).toThrow(/not one of the files/);
+});
+
+test("a stored reference cannot name one of this computer's variables either", async () => {
+  await expect(readSecret({ env: 'PASSWORD' }, envOf({ PASSWORD: 'own' }))).resolves.toBe('own');
+  await expect(readSecret({ env: 'https_proxy' }, envOf())).rejects.toMatchObject({ code: 'CREDENTIAL_MISSING' });
+});
+
+test("Helm reads a confined chart's schema neither to render nor to install it", async () => {
+  mkdirSync(join(root, 'bin'));
+  writeFileSync(join(root, 'bin/helm'), '#!/bin/sh\necho "$@"\n', { mode: 0o755 });
+  const release = { source: 'upstream', version: '1.34.3', architecture: 'amd64', nodeBase: false } as const;
+  const task = { signal: new AbortController().signal } as any;
+  const argsOf = async (env: typeof outer.env, verb: string) =>
+    (await toolsFor({ ...outer, env }, release).run('helm', [verb], root, task)).stdout.trim();
+  for (const verb of ['template', 'upgrade']) {
+    expect(await argsOf(envOf(), verb)).toBe(`${verb} --skip-schema-validation`);
+    expect(await argsOf(outer.env, verb)).toBe(verb);
+  }
+});
+
+test("a stored add-on's name cannot be a flag", () => {
+  const isTaken = (name: string) =>
+    storedAddons.safeParse({ wanted: [], installed: [{ name, dependsOn: [], objects: [], former: [] }] }).success;
+  expect(['web', '--debug'].map(isTaken)).toEqual([true, false]);
 });
 
 test("Azure's ambient identity is not lent", async () => {

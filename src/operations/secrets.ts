@@ -1,5 +1,6 @@
 import { messageOf, SlipwayError } from '../model/error.ts';
 import type { SecretRef } from '../spec/schema.ts';
+import { ownVariable } from '../util/confined.ts';
 import type { Environment } from '../util/process.ts';
 import { decodeText, readBounded } from '../util/text.ts';
 
@@ -10,7 +11,7 @@ export async function readSecret(reference: SecretRef, env: Environment): Promis
   const missing = (message: string, name: string, fix: string): SlipwayError =>
     new SlipwayError(message, { code: 'CREDENTIAL_MISSING', subject: { kind: 'Credential', name }, fix });
   if ('env' in reference) {
-    const value = env[reference.env];
+    const value = ownVariable(env, reference.env);
     if (value) return value;
     throw missing(
       `The environment variable ${reference.env} is not set.`,

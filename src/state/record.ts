@@ -6,6 +6,8 @@ import { adopted } from './adopted.ts';
 import { encryptionState, unfinishedRotations } from './rotations.ts';
 
 const keyPair = z.object({ certificate: z.string(), key: z.string() });
+/** It becomes part of paths and URLs, and a state may come from a tenant's Secret or backup. */
+const tag = z.string().regex(/^[\w.+-]*$/);
 const address = z.object({ host: z.string(), port: z.number() });
 
 const machine = z.object({
@@ -26,7 +28,7 @@ const machine = z.object({
   /** It has been part of a proof that passed. */
   proven: z.boolean().optional(),
   /** The Kubernetes version that it was last brought to. */
-  version: z.string().optional(),
+  version: tag.optional(),
   /** The fingerprint of the size and image that the provider made it with. */
   shape: z.string().optional(),
   /** It is being added to a running cluster, and does not serve yet. */
@@ -52,15 +54,13 @@ const record = z.object({
   /** The files that the spec refers to, in base64, by the path that it gives. */
   attachments: z.record(z.string(), z.string()),
   /** What the machines run, or are being brought to just now. */
-  version: z.string(),
+  version: tag,
   /** Takes the place of the release's etcd, as the step that etcd requires before its next minor. */
-  etcdTag: z.string().optional(),
+  etcdTag: tag.optional(),
   /** Where an upgrade will end. */
-  targetVersion: z.string().optional(),
+  targetVersion: tag.optional(),
   /** Set while the machines move to `version`. Once that is `committed`, there is no way back. */
-  upgrade: z
-    .object({ from: z.object({ version: z.string(), etcdTag: z.string().optional() }), committed: z.boolean() })
-    .optional(),
+  upgrade: z.object({ from: z.object({ version: tag, etcdTag: tag.optional() }), committed: z.boolean() }).optional(),
   /** Defaults as they were resolved at creation. */
   releaseSource: z.enum(['packages', 'upstream']),
   proxyMode: z.enum(['iptables', 'nftables', 'none']).optional(),
