@@ -13,6 +13,7 @@ import { fieldPaths } from '../spec/shape.ts';
 import { allowedPath, isInside, ownVariable } from '../util/confined.ts';
 import { run } from '../util/process.ts';
 import { confine, type Confinement, confinementFindings, loadConfined, REMOTE_PROVIDERS } from './confine.ts';
+import { referencesOf } from './redaction.ts';
 import { readSecret } from './secrets.ts';
 
 // The real one would ask this computer's metadata service.
@@ -153,6 +154,17 @@ test("the environment has the author's variables, which no program gets, and non
 test("a stored reference cannot name one of this computer's variables either", async () => {
   await expect(readSecret({ env: 'PASSWORD' }, envOf({ PASSWORD: 'own' }))).resolves.toBe('own');
   await expect(readSecret({ env: 'https_proxy' }, envOf())).rejects.toMatchObject({ code: 'CREDENTIAL_MISSING' });
+});
+
+test('what only looks like a reference is not read for redaction', () => {
+  const [own, other] = [{ file: join(folder, 'password') }, { file: join(root, 'key') }];
+  const spec = {
+    proxy: { password: own },
+    controlPlane: { labels: other },
+    addons: [{ values: other, secretValues: { '/a': { file: 'package.json' } } }],
+  } as any;
+  expect(referencesOf(spec, envOf())).toEqual([own]);
+  expect(referencesOf(spec, outer.env)).toHaveLength(4);
 });
 
 test("Helm reads a confined chart's schema neither to render nor to install it", async () => {

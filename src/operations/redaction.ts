@@ -10,8 +10,11 @@ import { everyKeyOf } from '../kubeadm/encryption.ts';
 import type { Diagnosis } from '../model/cause.ts';
 import { messageOf } from '../model/error.ts';
 import type { Finding, Subject } from '../model/finding.ts';
-import type { SecretRef } from '../spec/schema.ts';
+import { visitFiles } from '../spec/attachments.ts';
+import type { ClusterSpec, SecretRef } from '../spec/schema.ts';
+import { boundsOf, isInside } from '../util/confined.ts';
 import { within } from '../util/deadline.ts';
+import type { Environment } from '../util/process.ts';
 import type { Source } from './examine.ts';
 import { readSecret } from './secrets.ts';
 import type { Session } from './session.ts';
@@ -27,11 +30,27 @@ function referencesIn(node: unknown): SecretRef[] {
   return isReference ? [node as SecretRef] : Object.values(node).flatMap(referencesIn);
 }
 
+/** A label or a chart's value can look like a reference, and no rule has held it to a confined spec's folders. */
+export function referencesOf(spec: ClusterSpec, env: Environment): SecretRef[] {
+  const bounds = boundsOf(env);
+  if (!bounds) return referencesIn(spec);
+  const fields = new Set<string>();
+  visitFiles(structuredClone(spec), (file, { isStored }) => {
+    if (!isStored) fields.add(file);
+    return file;
+  });
+  return referencesIn(spec).filter(
+    (reference) => 'env' in reference || fields.has(reference.file) || isInside(bounds.folders, reference.file),
+  );
+}
+
 /** The cluster's keys, and the credentials that its spec names. */
 async function recordSecrets({ record, context }: Session): Promise<string[]> {
   const { encryptionKey: _key, encryption: _state, ...pairs } = record.pki;
   const named = await Promise.all(
-    referencesIn(record.cluster.spec).map((reference) => readSecret(reference, context.env).catch(() => '')),
+    referencesOf(record.cluster.spec, context.env).map((reference) =>
+      readSecret(reference, context.env).catch(() => ''),
+    ),
   );
   const whole = [
     ...everyKeyOf(record.pki).map(({ secret }) => secret),
