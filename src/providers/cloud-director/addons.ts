@@ -16,10 +16,9 @@ async function secret({ context }: Site, name: string, config: string): Promise<
   const login = await loginOf(context);
   const files = {
     'config.yaml': config,
-    username: '',
-    password: '',
-    refreshToken: '',
-    ...('apiToken' in login ? { refreshToken: login.apiToken } : login),
+    ...('apiToken' in login
+      ? { username: '', password: '', refreshToken: login.apiToken }
+      : { username: login.username, password: login.password, refreshToken: '' }),
   };
   const data = Object.fromEntries(
     Object.entries(files).map(([key, text]) => [key, Buffer.from(text).toString('base64')]),
