@@ -1,6 +1,6 @@
 import type { KubeObject } from '../kube/objects.ts';
 import { CRD_NAME, MANAGER_NAMESPACE } from '../state/secrets-resource.ts';
-import { clusterDefinition } from './crd.ts';
+import { clusterDefinition } from '../state/secrets-definition.ts';
 
 export const MANAGER = 'slipway-manager';
 export const POD_HOME = '/var/lib/slipway';

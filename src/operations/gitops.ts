@@ -11,7 +11,7 @@ import { checkObjects } from '../addons/readiness.ts';
 import { complaintOf, inScratch } from '../addons/tools.ts';
 import type { Step, Task } from '../engine/step.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { clusterDefinition } from '../manager/crd.ts';
+import { clusterDefinition } from '../state/secrets-definition.ts';
 import { codeOf, findingOf, refuseOnErrors, SlipwayError } from '../model/error.ts';
 import { clusterSubject, type Finding } from '../model/finding.ts';
 import type { ClusterSpec } from '../spec/schema.ts';
@@ -19,7 +19,6 @@ import { boundsOf } from '../util/confined.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import { type Environment, run } from '../util/process.ts';
 import { portable } from './move/portable.ts';
-import type { Prepared } from './plan.ts';
 import { readCredential, readSecret } from './secrets.ts';
 import type { Session } from './session.ts';
 
@@ -27,6 +26,7 @@ const PUSHES = 3;
 const PATIENCE_MS = 180_000;
 
 type Settings = NonNullable<ClusterSpec['gitops']>;
+type Prepared = { readonly steps: readonly Step[]; readonly findings: readonly Finding[] };
 type Holder = Pick<Session, 'record' | 'context' | 'name' | 'update'>;
 
 const invalid = (message: string, fix: string): SlipwayError =>

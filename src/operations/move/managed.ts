@@ -6,13 +6,19 @@ import { visitFiles } from '../../spec/attachments.ts';
 import type { ClusterRecord } from '../../state/record.ts';
 import type { Lock, Stored } from '../../state/store.ts';
 import { fingerprint } from '../../util/fingerprint.ts';
+import type { Environment } from '../../util/process.ts';
 import type { Hub } from './hub.ts';
 import { pack } from './parcel.ts';
-import type { Address } from './pointers.ts';
-import type { Routes } from './routes.ts';
+import type { Address, Pointers } from './pointers.ts';
 
 /** They take away the API server that holds the state and the lock. */
 const FROM_OUTSIDE = new Set(['delete', 'stop', 'restore']);
+
+interface Routes {
+  readonly pointers: Pointers;
+  readonly around: { readonly home: string; readonly env: Environment };
+  open(address: Address, name: string): Promise<Hub>;
+}
 
 type Described = Pick<ClusterRecord, 'cluster' | 'attachments'>;
 

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { parse } from 'yaml';
-import { clusterDefinition } from '../../../src/manager/crd.ts';
+import { clusterDefinition } from '../../../src/state/secrets-definition.ts';
 import { type ClusterResource, clustersPath } from '../../../src/state/secrets-resource.ts';
 import { SecretStore } from '../../../src/state/secrets.ts';
 import { startApiServer, type ThrowawayApi } from '../../bed/api-server.ts';

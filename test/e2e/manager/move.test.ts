@@ -4,7 +4,7 @@ import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
 import { pack } from '../../../src/addons/objects.ts';
 import { createContext } from '../../../src/cli/context.ts';
 import { KubeClient } from '../../../src/kube/client.ts';
-import { clusterDefinition } from '../../../src/manager/crd.ts';
+import { clusterDefinition } from '../../../src/state/secrets-definition.ts';
 import { loadConfined } from '../../../src/operations/confine.ts';
 import { desiredRecord } from '../../../src/operations/desired.ts';
 import { changing } from '../../../src/operations/lookup.ts';

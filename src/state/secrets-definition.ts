@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { KubeObject } from '../kube/objects.ts';
 import { clusterSchema } from '../spec/schema.ts';
-import { CRD_NAME } from '../state/secrets-resource.ts';
+import { CRD_NAME } from './secrets-resource.ts';
 
 type Schema = z.core.JSONSchema.JSONSchema;
 
