@@ -33,6 +33,7 @@ export function addPipelineOptions({ commands }: Command): void {
     ],
     apply: [
       ...consents(),
+      new Option('--trace <FILE>', 'write a timeline of the steps, which Perfetto opens'),
       new Option('--self-managed', 'then install the manager, and move the cluster into itself'),
       new Option('--plan <FILE>', 'make the changes of a saved plan without asking, unless it is stale').conflicts(
         planned,

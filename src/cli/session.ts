@@ -1,3 +1,4 @@
+import type { Timeline } from '../engine/timeline.ts';
 import { findingOf, SlipwayError } from '../model/error.ts';
 import { type Finding, isError } from '../model/finding.ts';
 import type { Context } from '../operations/context.ts';
@@ -15,6 +16,7 @@ export interface Conditions {
   readonly yes?: boolean | undefined;
   /** Standard error belongs to another program, so no progress is shown. */
   readonly silent?: boolean;
+  readonly timeline?: Pick<Timeline, 'record'>;
 }
 
 const NO_VIEW: ProgressView = { show: () => undefined, close: () => undefined };
@@ -94,6 +96,7 @@ export class Session {
       this.interrupt.throwIfAborted();
       const { env } = this.terminal;
       const emit: Context['emit'] = (event) => {
+        conditions.timeline?.record(event);
         if (event.type === 'bundle-saved') this.#bundle = event.path;
         else view.show(event);
       };

@@ -1,3 +1,4 @@
+import { Timeline } from '../../engine/timeline.ts';
 import { findingOf, SlipwayError } from '../../model/error.ts';
 import { isError } from '../../model/finding.ts';
 import type { Context } from '../../operations/context.ts';
@@ -16,6 +17,7 @@ import { indent, oneLine, plural, printable, shellWord, type Style } from '../te
 import { usageError } from '../usage.ts';
 import { refuseToOverwrite, requestOfPlan, savePlan } from './saved-plan.ts';
 import { readSpec } from './spec-file.ts';
+import { type CriticalStep, criticalSteps, renderCriticalPath, traced } from './trace.ts';
 
 export interface Options extends ImportFlags {
   readonly file?: string;
@@ -28,6 +30,7 @@ export interface Options extends ImportFlags {
   readonly dropGroups?: boolean;
   readonly allowRemovedApis?: boolean;
   readonly selfManaged?: boolean;
+  readonly trace?: string;
   readonly out?: string;
   readonly plan?: string;
   readonly detailedExitcode?: boolean;
@@ -93,9 +96,12 @@ export async function applyRequest(
   const saved = request.savedPlan !== undefined;
   const operation = await import('../../operations/apply.ts');
   try {
-    const conditions = { doing: 'applying', ...options, ...(saved && { yes: true }) };
-    const applied = await session.operate(conditions, (context) => operation.apply(context, request));
-    const result = { ...applied, kubeconfigPath: (await afterwards?.(applied)) ?? applied.kubeconfigPath };
+    const timeline = new Timeline();
+    const conditions = { doing: 'applying', ...options, ...(saved && { yes: true }), timeline };
+    const work = (): Promise<Applied> => session.operate(conditions, (context) => operation.apply(context, request));
+    const applied = await (options.trace === undefined ? work() : traced(session, options.trace, timeline, work));
+    const kubeconfigPath = (await afterwards?.(applied)) ?? applied.kubeconfigPath;
+    const result = { ...applied, kubeconfigPath, criticalPath: criticalSteps(timeline) };
     session.result(result, (style) => summarize(session, result, style));
     if (!result.proof.ok) session.exitCode = 1;
   } catch (error) {
@@ -108,8 +114,8 @@ export async function applyRequest(
   }
 }
 
-function summarize(session: Session, applied: Applied, style: Style): string {
-  const { name, version, created, changes, proof, endpoint, durationMs } = applied;
+function summarize(session: Session, applied: Applied & { criticalPath: CriticalStep[] }, style: Style): string {
+  const { name, version, created, changes, proof, endpoint, durationMs, criticalPath } = applied;
   if (!proof.ok) return renderProof(proof, style);
   const changed = changes.length > 0 ? `${plural(changes.length, 'change')} made` : 'nothing to change';
   const kubectl = findProgram('kubectl', session.terminal.env) ? 'kubectl' : (applied.kubectlPath ?? 'kubectl');
@@ -122,7 +128,8 @@ function summarize(session: Session, applied: Applied, style: Style): string {
   return paragraphs(
     renderFindings(proof.warnings, style),
     `${style.green(`Cluster ${name} is ready`)} (${created ? 'created' : changed}, ${formatDuration(durationMs)}).\n` +
-      indent(`${oneLine(`Kubernetes ${version} at ${endpoint}`)}\nProof: ${countChecks(proof.checks)}`),
+      indent(`${oneLine(`Kubernetes ${version} at ${endpoint}`)}\nProof: ${countChecks(proof.checks)}`) +
+      (changes.length > 0 && criticalPath.length > 0 ? `\n${indent(renderCriticalPath(criticalPath))}` : ''),
     `Use it, prove it again or remove it with:\n${indent(printable(commands.join('\n')))}`,
   );
 }
