@@ -3,9 +3,10 @@ import { join } from 'node:path';
 import type { KubeObject } from '../kube/objects.ts';
 import { findingOf, SlipwayError } from '../model/error.ts';
 import type { Finding, Location } from '../model/finding.ts';
+import { isMapping } from '../util/mapping.ts';
 import { fileError, quoted, readBounded, tooLarge } from '../util/text.ts';
 import { MANIFEST_LIMITS, type Path, readYaml } from '../util/yaml.ts';
-import { at, isMap, listAt, type Located, mapAt } from './objects.ts';
+import { at, listAt, type Located, mapAt } from './objects.ts';
 
 export interface SourceFile {
   readonly file: string;
@@ -112,7 +113,7 @@ const IDENTITY: readonly (readonly [Path, RegExp, string])[] = [
 ];
 
 function* identityFaults(value: unknown): Generator<[Path, string, string]> {
-  if (!isMap(value)) {
+  if (!isMapping(value)) {
     yield [[], 'This is not a Kubernetes object.', 'Write a mapping with apiVersion, kind and metadata.'];
     return;
   }

@@ -1,6 +1,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import type { KubeObject } from '../kube/objects.ts';
 import type { Location, Subject } from '../model/finding.ts';
+import { isMapping } from '../util/mapping.ts';
 import type { Path } from '../util/yaml.ts';
 import { groupOf, isClusterScoped } from './kinds.ts';
 import type { Reference, RenderedAddon } from './stored.ts';
@@ -12,9 +13,6 @@ export interface Located {
 }
 
 export const addonSubject = (name: string): Subject => ({ kind: 'Addon', name });
-
-export const isMap = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 /** These three read objects that nobody has validated yet. */
 export const at = (value: unknown, ...path: Path): unknown =>
@@ -33,7 +31,7 @@ export function listAt(value: unknown, ...path: Path): unknown[] {
 
 export function mapAt(value: unknown, ...path: Path): Record<string, unknown> {
   const found = at(value, ...path);
-  return isMap(found) ? found : {};
+  return isMapping(found) ? found : {};
 }
 
 export const pack = (objects: readonly KubeObject[]): string => gzipSync(JSON.stringify(objects)).toString('base64');
@@ -98,7 +96,3 @@ export function kindsDefinedBy(object: KubeObject): string[] {
     .filter((version) => at(version, 'served') !== false)
     .map((version) => `${group}/${at(version, 'name')}/${kind}`);
 }
-
-/** "a, b, c and 4 more". */
-export const few = (items: readonly string[], most: number = 3, separator: string = ', '): string =>
-  items.slice(0, most).join(separator) + (items.length > most ? ` and ${items.length - most} more` : '');

@@ -4,10 +4,11 @@ import type { KubeClient } from '../kube/client.ts';
 import type { KubeObject } from '../kube/objects.ts';
 import { describeSubject } from '../model/finding.ts';
 import { mapLimit } from '../util/concurrency.ts';
+import { few } from '../util/words.ts';
 import { FIELD_MANAGER } from './apply.ts';
 import { lookAt, REQUESTS_AT_ONCE } from './cluster.ts';
 import { isBuiltIn } from './kinds.ts';
-import { at, few, KEEP_ANNOTATION, keyOf, listAt, stubOf, subjectOf, without } from './objects.ts';
+import { at, KEEP_ANNOTATION, keyOf, listAt, stubOf, subjectOf, without } from './objects.ts';
 import type { Reference } from './stored.ts';
 
 const DATA_KINDS = new Set(['CustomResourceDefinition', 'Namespace', 'PersistentVolume', 'PersistentVolumeClaim']);

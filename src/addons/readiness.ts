@@ -7,8 +7,9 @@ import { objectStatus, type Status } from '../kube/status.ts';
 import { isTransient, messageOf } from '../model/error.ts';
 import { describeSubject } from '../model/finding.ts';
 import type { Check } from '../model/results.ts';
+import { few } from '../util/words.ts';
 import { lookAt, type Reachable, type Sighting } from './cluster.ts';
-import { at, few, listAt, subjectOf } from './objects.ts';
+import { at, listAt, subjectOf } from './objects.ts';
 import { describePod, failure, hopeless, lastWords, troubledPods } from './pods.ts';
 import type { Reference } from './stored.ts';
 

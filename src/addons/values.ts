@@ -1,7 +1,8 @@
 import { SlipwayError } from '../model/error.ts';
+import { isMapping } from '../util/mapping.ts';
 import { fileError, quoted, readBounded } from '../util/text.ts';
 import { MANIFEST_LIMITS, parseYaml } from '../util/yaml.ts';
-import { at, isMap } from './objects.ts';
+import { at } from './objects.ts';
 
 export type Values = Record<string, unknown>;
 
@@ -9,7 +10,7 @@ export type Values = Record<string, unknown>;
 export function mergeValues(base: Values, over: Values): Values {
   const merged = Object.entries(over).map(([key, value]) => {
     const old = at(base, key);
-    return [key, isMap(old) && isMap(value) ? mergeValues(old, value) : value];
+    return [key, isMapping(old) && isMapping(value) ? mergeValues(old, value) : value];
   });
   return { ...base, ...Object.fromEntries(merged) };
 }
@@ -17,7 +18,7 @@ export function mergeValues(base: Values, over: Values): Values {
 export async function readValues(file: string): Promise<Values> {
   let values: Values = {};
   for (const { value, locate } of parseYaml(await readBounded(file, MANIFEST_LIMITS.maxBytes), file)) {
-    if (!isMap(value)) {
+    if (!isMapping(value)) {
       throw fileError(
         'ADDON_VALUES',
         locate([]),
@@ -44,7 +45,7 @@ function typed(text: string): unknown {
 export function put(into: unknown, [step, ...rest]: readonly (string | number)[], value: unknown): unknown {
   if (step === undefined) return value;
   const child = put(at(into, step), rest, value);
-  if (typeof step === 'string') return { ...(isMap(into) && into), [step]: child };
+  if (typeof step === 'string') return { ...(isMapping(into) && into), [step]: child };
   const list: unknown[] = Array.isArray(into) ? into : [];
   return Array.from({ length: Math.max(list.length, step + 1) }, (_, i) => (i === step ? child : (list[i] ?? null)));
 }

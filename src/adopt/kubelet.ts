@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { PKI } from '../kubeadm/config.ts';
 import { machineSubject } from '../model/finding.ts';
 import { hostKubeletSettings } from '../node/kubelet.ts';
-import { isMapping } from '../spec/shape.ts';
+import { isMapping } from '../util/mapping.ts';
 import { parseFlags } from './flags.ts';
 import { type FoundMachine, type Remarks, without } from './found.ts';
 import { documentIn } from './manifest.ts';

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { stringify } from 'yaml';
 import { defaultCluster, parseCluster } from '../spec/load.ts';
 import type { Cluster } from '../spec/schema.ts';
-import { isMapping } from '../spec/shape.ts';
+import { isMapping } from '../util/mapping.ts';
 
 /** Fields that mean something by being there, and those that hold the user's own structures. */
 const KEPT = /^(taints|provider|config|values|apiVersion|kind|pods|services)$/;

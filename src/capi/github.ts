@@ -1,9 +1,8 @@
 import { at, listAt } from '../addons/objects.ts';
 import { parseJson } from '../kube/http.ts';
-import { SlipwayError } from '../model/error.ts';
+import { SlipwayError, usageError } from '../model/error.ts';
 import { type Response, unexpectedAnswer } from '../release/upstream/http.ts';
 import { Once } from '../util/once.ts';
-import { misuse } from './providers.ts';
 import { findPage, type Page, type Surroundings } from './web.ts';
 
 const MOST_PAGES = 50;
@@ -20,7 +19,7 @@ export class GitHub {
   constructor(surroundings: Surroundings, token: string | undefined) {
     const mirror = surroundings.env['SLIPWAY_GITHUB_URL']?.replace(/\/+$/, '');
     if (mirror && !(/^https?:\/\//.test(mirror) && URL.canParse(mirror))) {
-      throw misuse('SLIPWAY_GITHUB_URL is not a URL.', 'Write it like https://github.example.com, or unset it.');
+      throw usageError('SLIPWAY_GITHUB_URL is not a URL.', 'Write it like https://github.example.com, or unset it.');
     }
     this.#surroundings = surroundings;
     this.#token = token?.trim() || undefined;

@@ -1,4 +1,4 @@
-import { SlipwayError } from '../model/error.ts';
+import { usageError } from '../model/error.ts';
 import type { Subject } from '../model/finding.ts';
 import { quoted } from '../util/text.ts';
 
@@ -47,9 +47,6 @@ export const isSame = (a: ProviderName, b: ProviderName): boolean => a.name === 
 export const byInstallOrder = (a: ProviderName, b: ProviderName): number =>
   Object.keys(PROVIDER_TYPES).indexOf(a.type) - Object.keys(PROVIDER_TYPES).indexOf(b.type);
 
-export const misuse = (message: string, fix: string): SlipwayError =>
-  new SlipwayError(message, { code: 'USAGE', fix, badInput: true });
-
 /** Reads `name[:version]`. */
 export function parseChoice(text: string, type: ProviderType): ProviderChoice {
   const [written = '', version, ...rest] = text.split(':');
@@ -57,7 +54,7 @@ export function parseChoice(text: string, type: ProviderType): ProviderChoice {
   if (DNS_LABEL.test(name) && rest.length === 0 && (version === undefined || /^\w[\w.+-]*$/.test(version))) {
     return { name, type, version: version === 'latest' ? undefined : version };
   }
-  throw misuse(
+  throw usageError(
     `--${PROVIDER_TYPES[type]} cannot be ${quoted(text)}.`,
     'Write NAME or NAME:VERSION, as in vsphere:v1.14.0.',
   );
@@ -65,5 +62,8 @@ export function parseChoice(text: string, type: ProviderType): ProviderChoice {
 
 export function checkNamespace(name: string): string {
   if (DNS_LABEL.test(name)) return name;
-  throw misuse(`${quoted(name)} is not the name of a namespace.`, 'Use at most 63 lower-case letters, digits and "-".');
+  throw usageError(
+    `${quoted(name)} is not the name of a namespace.`,
+    'Use at most 63 lower-case letters, digits and "-".',
+  );
 }

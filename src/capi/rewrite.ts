@@ -1,7 +1,8 @@
 import { isClusterScoped } from '../addons/kinds.ts';
-import { at, isDefinition, isMap, listAt, mapAt } from '../addons/objects.ts';
+import { at, isDefinition, listAt, mapAt } from '../addons/objects.ts';
 import { containersOf } from '../addons/workloads.ts';
 import type { KubeObject } from '../kube/objects.ts';
+import { isMapping } from '../util/mapping.ts';
 import type { Config } from './config.ts';
 
 export const INJECT_CA = 'cert-manager.io/inject-ca-from';
@@ -9,13 +10,13 @@ export const INJECT_CA = 'cert-manager.io/inject-ca-from';
 export const clientConfigsOf = (object: KubeObject): Record<string, unknown>[] =>
   [...listAt(object, 'webhooks'), at(object, 'spec', 'conversion', 'webhook')]
     .map((webhook) => at(webhook, 'clientConfig'))
-    .filter(isMap);
+    .filter(isMapping);
 
 function pointAt(object: KubeObject, namespace: string): void {
   const before = object.metadata.namespace;
   const subjects = object.kind.endsWith('RoleBinding') ? listAt(object, 'subjects') : [];
   for (const reference of [...subjects, ...clientConfigsOf(object).map((config) => config['service'])]) {
-    if (isMap(reference) && reference['namespace']) reference['namespace'] = namespace;
+    if (isMapping(reference) && reference['namespace']) reference['namespace'] = namespace;
   }
   const annotations = mapAt(object, 'metadata', 'annotations');
   if (annotations[INJECT_CA])
@@ -55,7 +56,7 @@ export const withImages = (
     if (containersOf(original).length === 0) return original;
     const object = structuredClone(original);
     for (const { container } of containersOf(object)) {
-      if (isMap(container) && typeof container['image'] === 'string') {
+      if (isMapping(container) && typeof container['image'] === 'string') {
         container['image'] = overrideImage(container['image'], component, overrides);
       }
     }

@@ -1,8 +1,8 @@
-import { refuseOnErrors, SlipwayError } from '../model/error.ts';
+import { refuseOnErrors, SlipwayError, usageError } from '../model/error.ts';
 import type { Finding } from '../model/finding.ts';
 import { type ComponentOptions, type Components, componentsOf } from './components.ts';
 import type { Entry } from './inventory.ts';
-import { byInstallOrder, CORE, isSame, labelOf, misuse, parseChoice, providerSubject } from './providers.ts';
+import { byInstallOrder, CORE, isSame, labelOf, parseChoice, providerSubject } from './providers.ts';
 import type { ProviderChoice, ProviderName, ProviderType } from './providers.ts';
 import { contractOf, contractsBeside, NEWEST_CONTRACT, resolveRelease } from './releases.ts';
 import type { Repositories } from './repository.ts';
@@ -24,13 +24,13 @@ export interface Present {
 
 /** "-" stands for no provider of that kind. */
 export function choicesIn(flags: ProviderFlags): ProviderChoice[] {
-  if (flags.CoreProvider?.includes('-')) throw misuse('--core cannot be "-".', 'Leave the flag out.');
+  if (flags.CoreProvider?.includes('-')) throw usageError('--core cannot be "-".', 'Leave the flag out.');
   const choices = Object.entries(flags).flatMap(([type, names = []]) =>
     names.filter((name) => name !== '-' && name !== '').map((name) => parseChoice(name, type as ProviderType)),
   );
   const twice = choices.find((choice, index) => choices.findIndex((other) => isSame(choice, other)) !== index);
   if (twice)
-    throw misuse(`${labelOf(twice)} is named twice.`, 'Name it once: a cluster runs one version of a provider.');
+    throw usageError(`${labelOf(twice)} is named twice.`, 'Name it once: a cluster runs one version of a provider.');
   return choices.toSorted(byInstallOrder);
 }
 

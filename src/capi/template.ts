@@ -3,7 +3,7 @@ import type { SourceFile } from '../addons/manifests.ts';
 import { at } from '../addons/objects.ts';
 import { connectionFromKubeconfig } from '../kube/foreign.ts';
 import type { KubeObject } from '../kube/objects.ts';
-import { codeOf, refuseOnErrors, SlipwayError } from '../model/error.ts';
+import { codeOf, refuseOnErrors, SlipwayError, usageError } from '../model/error.ts';
 import { type Lookup, type Variable, variablesOf } from '../template/substitute.ts';
 import { decodeText, quoted } from '../util/text.ts';
 import type { Config } from './config.ts';
@@ -11,7 +11,7 @@ import { listEntries } from './inventory.ts';
 import { CAPI, classOf, collectionOf, findKind, isCapi } from './kinds.ts';
 import { findKubeconfig, type KubeconfigChoice, withManagement } from './management.ts';
 import { fillObjects } from './manifest.ts';
-import { checkNamespace, isSame, misuse, parseChoice, type ProviderChoice } from './providers.ts';
+import { checkNamespace, isSame, parseChoice, type ProviderChoice } from './providers.ts';
 import { type ProviderRelease, resolveRelease } from './releases.ts';
 import { Repositories } from './repository.ts';
 import { inNamespace } from './rewrite.ts';
@@ -44,17 +44,17 @@ export class ClusterTemplate {
   constructor(request: TemplateRequest, surroundings: Surroundings) {
     const { name, from, configMap, infrastructure, flavor, kubernetesVersion } = request;
     if ([from, configMap, infrastructure || flavor].filter(Boolean).length > 1) {
-      throw misuse(
+      throw usageError(
         '--from, --from-config-map and --infrastructure or --flavor each name a template.',
         'Give only one.',
       );
     }
     if (!DNS_NAME.test(name))
-      throw misuse(`A cluster cannot be called ${quoted(name)}.`, 'Use lower-case letters, digits, "-" and ".".');
+      throw usageError(`A cluster cannot be called ${quoted(name)}.`, 'Use lower-case letters, digits, "-" and ".".');
     if (flavor && !FILE_WORD.test(flavor))
-      throw misuse(`--flavor cannot be ${quoted(flavor)}.`, 'Give the FLAVOR of a cluster-template-FLAVOR.yaml.');
+      throw usageError(`--flavor cannot be ${quoted(flavor)}.`, 'Give the FLAVOR of a cluster-template-FLAVOR.yaml.');
     if (kubernetesVersion && !semver.valid(kubernetesVersion)) {
-      throw misuse(
+      throw usageError(
         `--kubernetes-version cannot be ${quoted(kubernetesVersion)}.`,
         'Give all three numbers, as in v1.34.1.',
       );
@@ -113,7 +113,7 @@ export class ClusterTemplate {
       const value = flag ?? config.variable(variable) ?? String(least);
       if (/^\+?\d{1,15}$/.test(value) && Number(value) >= least) return [variable, String(Number(value))];
       const what = flag === undefined ? variable : `--${variable.toLowerCase().replaceAll('_', '-')}`;
-      throw misuse(`${what} cannot be ${quoted(value)}.`, `Give a whole number, ${least} or more.`);
+      throw usageError(`${what} cannot be ${quoted(value)}.`, `Give a whole number, ${least} or more.`);
     };
     const version = kubernetesVersion || config.variable('KUBERNETES_VERSION');
     return new Map([
@@ -151,7 +151,7 @@ export class ClusterTemplate {
     namespace,
     key = 'template',
   }: NonNullable<TemplateRequest['configMap']>): Promise<SourceFile> {
-    if (!name) throw misuse('No ConfigMap is named.', 'Add --from-config-map NAME.');
+    if (!name) throw usageError('No ConfigMap is named.', 'Add --from-config-map NAME.');
     return withManagement(this.#request.kubeconfig, this.#surroundings, async ({ api, namespace: current }) => {
       const metadata = { name, namespace: namespace || current };
       const { signal } = this.#surroundings;
@@ -184,7 +184,7 @@ export class ClusterTemplate {
     const chosen = installed.length === 1 ? installed[0] : named;
     if (chosen) return chosen;
     const has = installed.length > 0 ? `several: ${installed.map(({ name }) => name).join(', ')}` : 'none';
-    throw misuse(
+    throw usageError(
       `No infrastructure provider is named, and the management cluster has ${has}.`,
       'Add --infrastructure NAME.',
     );

@@ -1,5 +1,5 @@
 import type { Host } from '../host/host.ts';
-import { abortable, about } from '../host/ssh/failure.ts';
+import { about } from '../host/ssh/failure.ts';
 import { SshHosts } from '../host/ssh/hosts.ts';
 import type { Login } from '../host/ssh/route.ts';
 import { findingOf, SlipwayError } from '../model/error.ts';
@@ -7,6 +7,7 @@ import { clusterSubject, type Finding, machineSubject } from '../model/finding.t
 import type { Address, ProviderContext } from '../providers/provider.ts';
 import { sshOf } from '../spec/groups.ts';
 import { familyOf, isAddress } from '../util/cidr.ts';
+import { abortable } from '../util/deadline.ts';
 import type { Instance } from './driver.ts';
 import type { Ledger } from './ledger.ts';
 import { GUEST_USER } from './user-data.ts';

@@ -1,8 +1,6 @@
 import type { Finding } from '../model/finding.ts';
-import { isMapping } from '../spec/shape.ts';
+import { isMapping, type Mapping } from '../util/mapping.ts';
 import type { Path } from '../util/yaml.ts';
-
-type Mapping = Record<string, unknown>;
 
 /** What the command line puts in the place of the file's own settings. */
 export interface Lifts {

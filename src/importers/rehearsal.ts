@@ -1,7 +1,5 @@
-import { isMapping } from '../spec/shape.ts';
+import { isMapping, type Mapping } from '../util/mapping.ts';
 import { nameThatFits, type Warn } from './lift.ts';
-
-type Mapping = Record<string, unknown>;
 
 const SUFFIX = '-rehearsal';
 

@@ -45,6 +45,10 @@ export class SlipwayError extends Error {
   }
 }
 
+/** A wrong command line. */
+export const usageError = (message: string, fix: string): SlipwayError =>
+  new SlipwayError(message, { code: 'USAGE', fix, badInput: true });
+
 /** Throws one error that carries all the findings, if any of them is an error. */
 export function refuseOnErrors(findings: readonly Finding[], options: { badInput?: boolean } = {}): void {
   const first = findings.find(isError);

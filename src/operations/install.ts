@@ -16,7 +16,7 @@ import type { Task } from '../engine/step.ts';
 import { KubeClient, statusOf } from '../kube/client.ts';
 import { connectionFromKubeconfig } from '../kube/foreign.ts';
 import type { Node } from '../kube/objects.ts';
-import { isTransient, refuseOnErrors, SlipwayError } from '../model/error.ts';
+import { isTransient, refuseOnErrors, SlipwayError, usageError } from '../model/error.ts';
 import type { Finding, Subject } from '../model/finding.ts';
 import type { Check } from '../model/results.ts';
 import { defaultSource, hostArchitecture, type ReleaseRequest, resolveVersion } from '../release/index.ts';
@@ -63,9 +63,6 @@ export interface Installed {
   readonly warnings: readonly Finding[];
   readonly durationMs: number;
 }
-
-const usage = (message: string, fix: string): SlipwayError =>
-  new SlipwayError(message, { code: 'USAGE', fix, badInput: true });
 
 async function kindOf({
   source,
@@ -115,16 +112,22 @@ async function sourceOf(request: InstallRequest): Promise<AddonSource> {
     ['namespace', namespace, 63],
   ] as const) {
     if (value === undefined || (value.length <= most && /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/.test(value))) continue;
-    throw usage(`--${flag} cannot be ${quoted(value)}.`, `Use at most ${most} lower-case letters, digits and "-".`);
+    throw usageError(
+      `--${flag} cannot be ${quoted(value)}.`,
+      `Use at most ${most} lower-case letters, digits and "-".`,
+    );
   }
   if ([source, repository].some((url) => /^[a-z]+:\/\/[^/]*:[^/]*@/i.test(url ?? ''))) {
-    throw usage('The URL has a password in it.', 'Download the file first, and give the path of the copy.');
+    throw usageError('The URL has a password in it.', 'Download the file first, and give the path of the copy.');
   }
   if ((kind === 'manifest' || kind === 'kustomize') && (version !== undefined || valuesFiles.length + set.length > 0)) {
-    throw usage(`--version, --values and --set are for charts, and ${quoted(source)} is not one.`, 'Leave them out.');
+    throw usageError(
+      `--version, --values and --set are for charts, and ${quoted(source)} is not one.`,
+      'Leave them out.',
+    );
   }
   if (kind === 'named' && (request.name ?? source) !== source)
-    throw usage('A named add-on has its name already.', 'Leave --name out.');
+    throw usageError('A named add-on has its name already.', 'Leave --name out.');
   const name = request.name ?? nameFrom(request);
   return {
     ...namedAddon(name),
@@ -213,7 +216,7 @@ export async function install(context: Context, request: InstallRequest): Promis
       const { record } = session;
       serverOf(record);
       if (record.addons.wanted.some((addon) => addon.name === name)) {
-        throw usage(
+        throw usageError(
           `${name} is an add-on in the spec of "${session.name}".`,
           'Edit the spec and apply it, or choose another --name.',
         );

@@ -1,11 +1,12 @@
 import type * as z from 'zod';
+import { isMapping } from '../util/mapping.ts';
 import { didYouMean, suggest } from '../util/suggest.ts';
 import { quoted } from '../util/text.ts';
 import type { Path } from '../util/yaml.ts';
 import { describePath, type Fault } from './fault.ts';
 import { clusterSchema } from './schema.ts';
 import { secretRef } from './schema/fields.ts';
-import { fieldPaths, fieldsOf, isMapping, schemaAt, unwrap } from './shape.ts';
+import { fieldPaths, fieldsOf, schemaAt, unwrap } from './shape.ts';
 
 type Issue = z.core.$ZodIssue;
 

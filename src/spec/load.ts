@@ -1,6 +1,7 @@
 import { dirname, resolve } from 'node:path';
 import { SlipwayError } from '../model/error.ts';
 import { clusterSubject, type Finding, isError, type Location, type Subject } from '../model/finding.ts';
+import { isMapping } from '../util/mapping.ts';
 import { suggest } from '../util/suggest.ts';
 import { fileError, quoted, readBounded } from '../util/text.ts';
 import { byPosition, type Path, readYaml, type YamlDocument, type YamlLimits } from '../util/yaml.ts';
@@ -11,7 +12,7 @@ import { checkSettings } from './checks/settings.ts';
 import { describePath, type Fault } from './fault.ts';
 import { faultsOf } from './issues.ts';
 import { API_VERSION, type Cluster, clusterSchema } from './schema.ts';
-import { inputFor, isMapping, salvage } from './shape.ts';
+import { inputFor, salvage } from './shape.ts';
 import { versionFinding } from './version-finding.ts';
 
 export { versionFinding } from './version-finding.ts';

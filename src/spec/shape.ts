@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { isMapping } from '../util/mapping.ts';
 import { isNull, type Path, plainValue, type YamlNode } from '../util/yaml.ts';
 
 type Schema = z.core.$ZodType;
@@ -59,9 +60,6 @@ export function inputFor(schema: Schema | undefined, node: YamlNode): unknown {
     return /^(true|false)$/i.test(text) ? /^t/i.test(text) : value;
   return text;
 }
-
-export const isMapping = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
 
 export interface Salvaged<T> {
   readonly value: T | undefined;

@@ -1,8 +1,9 @@
-import { at, few } from '../../addons/objects.ts';
+import { at } from '../../addons/objects.ts';
 import { reachable } from '../../addons/order.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { SlipwayError } from '../../model/error.ts';
 import { describeSubject, type Subject } from '../../model/finding.ts';
+import { few } from '../../util/words.ts';
 import { CAPI, classOf, groupKind, isCapi, type Kind, kindOf } from '../kinds.ts';
 import { CLUSTERCTL } from '../providers.ts';
 

@@ -1,9 +1,9 @@
-import { few } from '../../addons/objects.ts';
 import { POLL_MS } from '../../addons/readiness.ts';
 import type { Task } from '../../engine/step.ts';
 import { waitUntil } from '../../engine/wait.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { refuseOnErrors } from '../../model/error.ts';
+import { few } from '../../util/words.ts';
 import type { Kind } from '../kinds.ts';
 import { checkSource } from './checks.ts';
 import { discover } from './discover.ts';

@@ -1,11 +1,12 @@
 import { groupOf } from '../../addons/kinds.ts';
-import { at, few, listAt, mapAt } from '../../addons/objects.ts';
+import { at, listAt, mapAt } from '../../addons/objects.ts';
 import type { Task } from '../../engine/step.ts';
 import { selects } from '../../kube/budgets.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Named } from '../../kube/objects.ts';
 import { checkWebhooks, type HookOwner, PROOF_LABEL } from '../../kube/proof/index.ts';
 import type { Finding } from '../../model/finding.ts';
+import { few } from '../../util/words.ts';
 import { definitionName } from '../kinds.ts';
 import { CLUSTERCTL, PROVIDER_LABEL } from '../providers.ts';
 import type { Item } from './graph.ts';

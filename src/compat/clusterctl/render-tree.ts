@@ -1,7 +1,7 @@
-import { few } from '../../addons/objects.ts';
 import type { Branch, TimedCondition } from '../../capi/tree.ts';
 import { type Style, table } from '../../cli/text.ts';
 import { formatDuration } from '../../util/duration.ts';
+import { few } from '../../util/words.ts';
 
 const HEADER = ['NAME', 'REPLICAS', 'AVAILABLE', 'READY', 'UP TO DATE', 'STATUS', 'REASON', 'SINCE', 'MESSAGE'];
 const DAY_MS = 86_400_000;

@@ -1,9 +1,10 @@
 import { messageOf } from '../../model/error.ts';
+import { isMapping } from '../../util/mapping.ts';
 import { decodeText } from '../../util/text.ts';
 import { MASK } from '../redact/patterns.ts';
 import type { ApiObjects, ApiPod, ContainerLog, Gap, HostState, MachineState, Snapshot } from '../snapshot.ts';
 import { CLUSTER_VERSION, KINDS, type ListName } from './layout.ts';
-import { isRecord, type Listed, listOf, objectsIn } from './objects.ts';
+import { type Listed, listOf, objectsIn } from './objects.ts';
 
 export type Files = ReadonlyMap<string, Buffer>;
 
@@ -53,7 +54,7 @@ function readObjects(files: Files): { api: ApiObjects; gaps: Gap[]; latest: numb
     const what = `api/${list?.name ?? 'version'}`;
     try {
       const json = jsonOf(bytes, path);
-      if (!list) version = isRecord(json) && typeof json['string'] === 'string' ? json['string'] : undefined;
+      if (!list) version = isMapping(json) && typeof json['string'] === 'string' ? json['string'] : undefined;
       else if (list.errors) {
         const [reason] = Object.values(json ?? []).map(String);
         if (reason) gaps.push({ what, reason, kind: /forbidden/i.test(reason) ? 'forbidden' : 'failed' });

@@ -1,3 +1,4 @@
+import { isMapping } from '../../util/mapping.ts';
 import type { ApiMetadata } from '../snapshot.ts';
 import { KINDS, type ListName, RESOURCES } from './layout.ts';
 
@@ -18,20 +19,17 @@ export function listOf(path: string): { name: ListName; errors: boolean } | unde
   return name && { name, errors: errors !== undefined };
 }
 
-export const isRecord = (value: unknown): value is Record<string, unknown> =>
-  typeof value === 'object' && value !== null && !Array.isArray(value);
-
 function isWhole(name: ListName, { metadata, spec }: Record<string, unknown>): boolean {
-  if (!isRecord(metadata) || typeof metadata['name'] !== 'string') return false;
-  if (name === 'pods') return isRecord(spec) && Array.isArray(spec['containers']);
-  return name !== 'services' || isRecord(spec);
+  if (!isMapping(metadata) || typeof metadata['name'] !== 'string') return false;
+  if (name === 'pods') return isMapping(spec) && Array.isArray(spec['containers']);
+  return name !== 'services' || isMapping(spec);
 }
 
 /** The objects of a List, of a bare array as older bundles have, or of a file with just one. */
 export function objectsIn(name: ListName, json: unknown): Listed[] {
-  const isList = isRecord(json) && ('items' in json || String(json['kind']).endsWith('List'));
+  const isList = isMapping(json) && ('items' in json || String(json['kind']).endsWith('List'));
   return [(isList ? json['items'] : json) ?? []].flat().map((item: unknown, index) => {
-    if (!isRecord(item) || !isWhole(name, item)) throw new TypeError(`item ${index + 1} is not a Kubernetes object`);
+    if (!isMapping(item) || !isWhole(name, item)) throw new TypeError(`item ${index + 1} is not a Kubernetes object`);
     const { kind: _kind, apiVersion: _apiVersion, ...object } = item;
     return object as Listed;
   });

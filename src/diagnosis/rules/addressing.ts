@@ -1,8 +1,9 @@
 import { isAddress } from '../../util/cidr.ts';
+import { few } from '../../util/words.ts';
 import { about, type Fault, onMachine, type Part, quote } from './fault.ts';
 import { bare, describeLinks, holds, isPodDevice, uplinksOf, within } from './links.ts';
 import { internalAddress, type View } from './view.ts';
-import { few, groupBy } from './words.ts';
+import { groupBy } from './words.ts';
 
 /** Addresses outside the cluster's own ranges that it has to reach, each with what it is. */
 function* realAddresses(view: View): Iterable<[address: string | undefined, what: string]> {

@@ -1,8 +1,9 @@
+import { few } from '../../util/words.ts';
 import type { CertificateFacts, HostState } from '../snapshot.ts';
 import { type Fault, onMachine, quote } from './fault.ts';
 import { lastMatch, parseLog } from './log-lines.ts';
 import type { Inspected, View } from './view.ts';
-import { few, groupBy, inSeconds } from './words.ts';
+import { groupBy, inSeconds } from './words.ts';
 
 const CA = '/etc/kubernetes/pki/ca.crt';
 

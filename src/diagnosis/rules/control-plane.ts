@@ -1,4 +1,5 @@
 import { hostPort } from '../../util/address.ts';
+import { few } from '../../util/words.ts';
 import type { ApiServerState } from '../snapshot.ts';
 import { componentLogs, components, dependencies, healthyLines } from './components.ts';
 import { hasLostQuorum } from './etcd.ts';
@@ -8,7 +9,7 @@ import { tellingLine } from './log-lines.ts';
 import { recentLines } from './logs.ts';
 import { read } from './signatures.ts';
 import type { View } from './view.ts';
-import { few, inSeconds, saying } from './words.ts';
+import { inSeconds, saying } from './words.ts';
 
 const REFUSED = /\b401\b|Unauthorized|provide credentials/;
 

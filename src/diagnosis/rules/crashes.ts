@@ -1,3 +1,4 @@
+import { few } from '../../util/words.ts';
 import type { ApiContainer, ApiContainerState, ApiContainerStatus } from '../snapshot.ts';
 import { dependencies } from './components.ts';
 import { LOOP_FIX } from './dns.ts';
@@ -10,7 +11,7 @@ import { isDns, rolesOf } from './roles.ts';
 import { testimony } from './testimony.ts';
 import { partsDialled, read } from './signatures.ts';
 import { isMirror, isReady, lastSeen } from './view.ts';
-import { few, saying, unique } from './words.ts';
+import { saying, unique } from './words.ts';
 
 type Ending = NonNullable<ApiContainerState['terminated']>;
 

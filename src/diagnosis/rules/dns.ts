@@ -1,12 +1,13 @@
 import { isLoopback } from '../../checks/no-proxy.ts';
 import { isAddress } from '../../util/cidr.ts';
+import { few } from '../../util/words.ts';
 import { about, CONTROLLERS, type Fault, onMachine, quote } from './fault.ts';
 import { namesPort, ruleOn } from './firewall.ts';
 
 import { recentLines } from './logs.ts';
 import { describeProbe } from './paths.ts';
 import type { View } from './view.ts';
-import { few, groupBy } from './words.ts';
+import { groupBy } from './words.ts';
 
 export const LOOP_FIX =
   "Point the kubelet's resolvConf at a file with real name servers, and create the CoreDNS pods again. Removing the loop plugin only hides it.";

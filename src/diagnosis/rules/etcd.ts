@@ -1,4 +1,5 @@
 import type { EtcdMember } from '../../kube/etcd.ts';
+import { few } from '../../util/words.ts';
 import type { EtcdState } from '../snapshot.ts';
 import { componentLogs, isManifestMissing } from './components.ts';
 import { about, type Fault, onMachine, type Part, quote, stack } from './fault.ts';
@@ -6,7 +7,7 @@ import { parseUrl } from './links.ts';
 import { lastMatch, type Line, tellingLine } from './log-lines.ts';
 import { recentLines } from './logs.ts';
 import type { View } from './view.ts';
-import { few, inBytes, saying } from './words.ts';
+import { inBytes, saying } from './words.ts';
 
 const DEFAULT_QUOTA = 2 ** 31;
 

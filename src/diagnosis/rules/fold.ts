@@ -1,10 +1,11 @@
 import type { Cause, Confidence } from '../../model/cause.ts';
 import type { Evidence } from '../../model/finding.ts';
+import { few } from '../../util/words.ts';
 import { layerOf } from './codes.ts';
 import type { Fault, Part } from './fault.ts';
 import { compareWithPeers } from './peers.ts';
 import type { View } from './view.ts';
-import { append, clip, few, groupBy, unique } from './words.ts';
+import { append, clip, groupBy, unique } from './words.ts';
 
 const DOUBT: Record<Confidence, number> = { high: 0, medium: 1, low: 2 };
 const MOST_EVIDENCE = 8;

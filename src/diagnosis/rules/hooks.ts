@@ -1,7 +1,8 @@
 import type { Subject } from '../../model/finding.ts';
+import { few } from '../../util/words.ts';
 import type { ApiWebhook, WebhookClientConfig } from '../snapshot.ts';
 import { type View, withoutProof } from './view.ts';
-import { few, unique } from './words.ts';
+import { unique } from './words.ts';
 
 /** An admission or conversion webhook. */
 export interface Hook {

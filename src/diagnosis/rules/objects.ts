@@ -1,8 +1,9 @@
 import { describeSubject } from '../../model/finding.ts';
+import { few } from '../../util/words.ts';
 import type { ApiObject } from '../snapshot.ts';
 import { about, API, CONTROLLERS, type Fault, type Part, quote } from './fault.ts';
 import { conditionIn, isReady, type View, withoutProof } from './view.ts';
-import { few, groupBy, inSeconds, keyOf, saying, subjectOf } from './words.ts';
+import { groupBy, inSeconds, keyOf, saying, subjectOf } from './words.ts';
 
 export function* aggregatedApis(view: View): Iterable<Fault> {
   const failed = groupBy(view.checks.values(), ({ name, status }) =>

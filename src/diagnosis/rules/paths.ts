@@ -1,9 +1,10 @@
 import type { Evidence } from '../../model/finding.ts';
+import { few } from '../../util/words.ts';
 import type { Probe } from '../snapshot.ts';
 import { about, type Fault, onMachine, type Part, quote, stack } from './fault.ts';
 import { namesAddress, namesPort, ruleOn } from './firewall.ts';
 import type { View } from './view.ts';
-import { append, few, groupBy, unique } from './words.ts';
+import { append, groupBy, unique } from './words.ts';
 
 const PURPOSES = new Map([
   [6443, 'the API server'],

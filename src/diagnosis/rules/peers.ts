@@ -1,8 +1,9 @@
 import type { Evidence } from '../../model/finding.ts';
+import { few } from '../../util/words.ts';
 import type { HostState } from '../snapshot.ts';
 import type { Fault } from './fault.ts';
 import type { Inspected, View } from './view.ts';
-import { clip, few } from './words.ts';
+import { clip } from './words.ts';
 
 const MOST_PEERS = 4;
 const OF_CONTROL_PLANE =

@@ -1,3 +1,4 @@
+import { few } from '../../util/words.ts';
 import type { ApiNode } from '../snapshot.ts';
 import { about, CONTROLLERS, type Fault, onMachine, onNode, quote, stack } from './fault.ts';
 import { isPodDevice } from './links.ts';
@@ -6,7 +7,7 @@ import { isNetworkAgent } from './roles.ts';
 import { CGROUP_FIX, SANDBOX_IMAGE_FIX } from './runtime.ts';
 import { read } from './signatures.ts';
 import { conditionIn, type Inspected, isActive, isReady, type View } from './view.ts';
-import { few, groupBy, pairs, saying, subjectOf } from './words.ts';
+import { groupBy, pairs, saying, subjectOf } from './words.ts';
 
 const NO_NETWORK = 'no pod network';
 

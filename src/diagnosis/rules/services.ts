@@ -1,9 +1,10 @@
 import type { Labels } from '../../kube/objects.ts';
 import { suggest } from '../../util/suggest.ts';
+import { few } from '../../util/words.ts';
 import type { ApiContainer, ApiPod, ApiService, LabelSelector } from '../snapshot.ts';
 import { about, CONTROLLERS, type Fault, type Part, quote } from './fault.ts';
 import { isReady, selects, type View } from './view.ts';
-import { append, few, groupBy, keyOf, pairs, subjectOf, unique } from './words.ts';
+import { append, groupBy, keyOf, pairs, subjectOf, unique } from './words.ts';
 
 const SETTLING_SECONDS = 5;
 const SIDE_PORT = /metric|prom|health|probe|admin|debug|^(9090|9100|8081)\b/;

@@ -1,5 +1,6 @@
+import { few } from '../../util/words.ts';
 import type { View } from './view.ts';
-import { clip, few, groupBy, unique } from './words.ts';
+import { clip, groupBy, unique } from './words.ts';
 
 /** What could not be looked at. Things that were missed for one reason share a sentence. */
 export function unchecked({ snapshot, machines, checks, api, now }: View): string[] {

@@ -1,3 +1,4 @@
+import { few } from '../../util/words.ts';
 import type { ApiPod, Probe } from '../snapshot.ts';
 import type { Code } from './codes.ts';
 import { about, API, type Details, type Fault, type Part, quote, stack } from './fault.ts';
@@ -9,7 +10,7 @@ import { describeProbe } from './paths.ts';
 import { declaredPorts } from './services.ts';
 import { isReady, type View } from './view.ts';
 import { type Signs, signsOf } from './webhook-signs.ts';
-import { few, inSeconds, keyOf, saying, unique } from './words.ts';
+import { inSeconds, keyOf, saying, unique } from './words.ts';
 
 /** A server that does not listen after this long is taken never to. */
 const STARTING_SECONDS = 60;

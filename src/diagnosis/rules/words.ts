@@ -2,8 +2,6 @@ import { stripVTControlCharacters } from 'node:util';
 import type { Subject } from '../../model/finding.ts';
 import { formatDuration } from '../../util/duration.ts';
 
-export { few } from '../../addons/objects.ts';
-
 /** One line that a terminal only shows. Errors nest outside in, so a long one keeps more of its end. */
 export function clip(text: string, most: number = 500): string {
   const bounded = text.length > 8000 ? text.slice(0, 4000) + text.slice(-4000) : text;

@@ -2,7 +2,8 @@ import { setMaxListeners } from 'node:events';
 import { Duplex } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client, ClientChannel, PseudoTtyOptions } from 'ssh2';
-import { abortable, connectionLost, Failure } from './failure.ts';
+import { abortable } from '../../util/deadline.ts';
+import { connectionLost, Failure } from './failure.ts';
 import { reasonOf } from './reach.ts';
 
 /** Below sshd's default MaxSessions of 10, since it frees a session a moment after the client does. */

@@ -40,13 +40,3 @@ export const connectionLost = (reason: string): Failure =>
     'Check that the machine is up and the network is sound, then repeat the command.',
     { transient: true },
   );
-
-/** Stops waiting when the signal fires. The work goes on, as others may share it. */
-export function abortable<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    if (signal.aborted) abort();
-    else signal.addEventListener('abort', abort, { once: true });
-    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
-}

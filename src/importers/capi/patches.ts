@@ -1,5 +1,5 @@
 import { pointerSteps } from '../../spec/secret-key.ts';
-import { isMapping } from '../../spec/shape.ts';
+import { isMapping } from '../../util/mapping.ts';
 import { parseYaml, type Path, plainValue, type YamlNode } from '../../util/yaml.ts';
 import { Field } from '../field.ts';
 import type { Ledger } from '../ledger.ts';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { isMapping } from '../../spec/shape.ts';
+import { isMapping } from '../../util/mapping.ts';
 import { didYouMean } from '../../util/suggest.ts';
 import type { Field } from '../field.ts';
 

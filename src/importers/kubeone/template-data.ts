@@ -1,4 +1,4 @@
-import { isMapping } from '../../spec/shape.ts';
+import { isMapping } from '../../util/mapping.ts';
 import { plainValue } from '../../util/yaml.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';

@@ -1,6 +1,6 @@
 import { lookAt, REQUESTS_AT_ONCE } from '../../addons/cluster.ts';
 import { typeOf } from '../../addons/kinds.ts';
-import { few, isDefinition, stubOf, subjectOf } from '../../addons/objects.ts';
+import { isDefinition, stubOf, subjectOf } from '../../addons/objects.ts';
 import { POLL_MS } from '../../addons/readiness.ts';
 import type { Reference } from '../../addons/stored.ts';
 import { BUILT_IN_TYPES, findLabelled } from '../../capi/belongings.ts';
@@ -17,6 +17,7 @@ import type { KubeClient } from '../../kube/client.ts';
 import { refuseOnErrors } from '../../model/error.ts';
 import { describeSubject, type Finding } from '../../model/finding.ts';
 import { mapLimit } from '../../util/concurrency.ts';
+import { few } from '../../util/words.ts';
 import type { Context } from '../context.ts';
 
 export interface DeleteRequest {

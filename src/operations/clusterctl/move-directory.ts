@@ -1,4 +1,3 @@
-import { few } from '../../addons/objects.ts';
 import { isCapi } from '../../capi/kinds.ts';
 import { type KubeconfigChoice, withManagement } from '../../capi/management.ts';
 import { about, checkKinds, checkSource, strayOwners } from '../../capi/move/checks.ts';
@@ -13,6 +12,7 @@ import type { Task } from '../../engine/step.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { Finding } from '../../model/finding.ts';
+import { few } from '../../util/words.ts';
 import type { Context } from '../context.ts';
 import { begin, type Moved, type MoveRequest, Phases, undoingPause } from './move-phases.ts';
 

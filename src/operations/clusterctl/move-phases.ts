@@ -4,13 +4,13 @@ import { movableKinds } from '../../capi/move/discover.ts';
 import { type Item, subjectOf } from '../../capi/move/graph.ts';
 import { identityOf, resume } from '../../capi/move/marks.ts';
 import type { Origin } from '../../capi/move/source.ts';
-import { checkNamespace, misuse } from '../../capi/providers.ts';
+import { checkNamespace } from '../../capi/providers.ts';
 import { asStep } from '../../engine/as-step.ts';
 import type { Task } from '../../engine/step.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import { within } from '../../kube/proof/run.ts';
-import { refuseOnErrors, SlipwayError } from '../../model/error.ts';
+import { refuseOnErrors, SlipwayError, usageError } from '../../model/error.ts';
 import type { Finding, Subject } from '../../model/finding.ts';
 import type { Context } from '../context.ts';
 
@@ -85,7 +85,7 @@ export async function begin(
     target && identityOf(target, signal),
   ]);
   if (from === to)
-    throw misuse(
+    throw usageError(
       'The source and the target are the same cluster.',
       'Check --kubeconfig, --to-kubeconfig and their contexts.',
     );

@@ -1,4 +1,3 @@
-import { few } from '../../addons/objects.ts';
 import { listEntries } from '../../capi/inventory.ts';
 import type { Kind } from '../../capi/kinds.ts';
 import { type KubeconfigChoice, type Management, withManagement } from '../../capi/management.ts';
@@ -20,6 +19,7 @@ import { proveWebhooks } from '../../capi/move/webhooks.ts';
 import type { Task } from '../../engine/step.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Finding } from '../../model/finding.ts';
+import { few } from '../../util/words.ts';
 import type { Context } from '../context.ts';
 import { begin, type Moved, type MoveRequest, undoingPause } from './move-phases.ts';
 

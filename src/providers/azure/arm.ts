@@ -7,7 +7,7 @@ import type { AccessToken, TokenCredential } from '@azure/identity';
 import type { Task } from '../../engine/step.ts';
 import { ApiClient, type Reply, tlsOf } from '../../guest/http.ts';
 import { messageOf, SlipwayError } from '../../model/error.ts';
-import { within } from '../../util/deadline.ts';
+import { abortable, within } from '../../util/deadline.ts';
 import type { ProviderContext } from '../provider.ts';
 import { failure, isAbsence, isBusy, refusalOf } from './failures.ts';
 import { credentialOf } from './login.ts';
@@ -199,13 +199,4 @@ export class Arm {
       },
     };
   }
-}
-
-/** A poller sleeps through an abort for as long as Azure has asked it to. */
-function abortable<T>(work: PromiseLike<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    signal.addEventListener('abort', abort, { once: true });
-    void work.then(resolve, reject).then(() => signal.removeEventListener('abort', abort));
-  });
 }

@@ -2,6 +2,7 @@ import { endpointFindings } from '../../guest/addresses.ts';
 import { claimFindings } from '../../guest/images.ts';
 import { madeRequests } from '../../guest/requests.ts';
 import { clusterSubject, type Finding, machineSubject, type Severity } from '../../model/finding.ts';
+import { plural } from '../../util/words.ts';
 import type { MachineRequest } from '../provider.ts';
 import type { Allocation } from './allocate.ts';
 import { shownImage } from './boot/image.ts';
@@ -13,7 +14,6 @@ import { answers, type Site, SSH_PORT } from './site.ts';
 import { newcomers, type Sighting } from './survey.ts';
 
 const MOST_QUOTED = 8;
-const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
 const groupSubject = (name: string): Finding['subject'] => ({ kind: 'Group', name });
 const oneForEachGroup = (requests: readonly MachineRequest[]): MachineRequest[] => [
   ...new Map(requests.map((request) => [request.groupName, request])).values(),
@@ -34,7 +34,7 @@ function shortages(site: Site, sightings: readonly Sighting[], { unserved }: All
       code: 'HARDWARE_SHORT',
       severity: 'error',
       subject: groupSubject(groupName),
-      message: `${groupName} is ${counted(missing, 'machine')} short: it is to have ${size}, and the inventory has ${matching.length}${having}${elsewhere}.`,
+      message: `${groupName} is ${plural(missing, 'machine')} short: it is to have ${size}, and the inventory has ${matching.length}${having}${elsewhere}.`,
       evidence: held
         .slice(0, MOST_QUOTED)
         .map(({ server, held: why }) => ({ source: server.name, text: `It ${why}.` })),

@@ -1,12 +1,10 @@
 import type { ClusterSpec, HostEntry } from '../../spec/schema.ts';
-import { isMapping } from '../../spec/shape.ts';
 import { nthAddress } from '../../util/cidr.ts';
+import { isMapping, type Mapping } from '../../util/mapping.ts';
 import { didYouMean } from '../../util/suggest.ts';
 import { Refusal } from '../go/error.ts';
 import { fromPlain, type Func, Struct, TextMap, typed, type Value } from '../go/values.ts';
 import { CLOUDS, type Fields, manifestType, type Type } from './types.ts';
-
-export type Mapping = Record<string, unknown>;
 
 export interface Facts {
   readonly name: string;

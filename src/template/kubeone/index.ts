@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
+import type { Mapping } from '../../util/mapping.ts';
 import { Refusal, type Source } from '../go/error.ts';
 import { type Rendered, renderTemplate } from '../go/index.ts';
 import { sprig } from '../go/sprig/index.ts';
 import { type Functions, isNil, sortedEntries, Struct, structOf, TextMap, typed } from '../go/values.ts';
-import { cloudOf, completeConfig, configStruct, type Facts, lookUp, type Mapping } from './config.ts';
+import { cloudOf, completeConfig, configStruct, type Facts, lookUp } from './config.ts';
 import { controllerCredentialsOf, credentialsOf, type Texts } from './credentials.ts';
 import { internalImage } from './images.ts';
 
