@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 /** Helm is given it as an argument, and must not take it for a flag. */
 const addonName = z.string().regex(/^(?!-)/);

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { SlipwayError } from '../model/error.ts';
 import { parseYaml } from '../util/yaml.ts';
 import { type CommandLine, parseFlags } from './flags.ts';

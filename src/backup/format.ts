@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { encode } from '../state/format.ts';
 import { type ClusterRecord, RECORD_FORMAT } from '../state/record.ts';
 

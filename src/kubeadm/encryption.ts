@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Pki } from '../state/record.ts';
 import type { EncryptionState, NamedKey } from '../state/rotations.ts';
 

@@ -2,12 +2,12 @@ import { existsSync } from 'node:fs';
 import { readdir, readFile, realpath } from 'node:fs/promises';
 import { basename, dirname, join, posix } from 'node:path';
 import { rootCertificates } from 'node:tls';
-import { fileURLToPath } from 'node:url';
 import type { Member } from '../release/oci/tar.ts';
+import { packagePath } from '../util/assets.ts';
 import { USER } from './manifests.ts';
 
 export const APP = 'opt/slipway';
-const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+const ROOT = packagePath('');
 /** What no program reads as it runs. Licences stay. */
 const UNUSED = /\.([cm]?ts|map)$|^(readme|changelog|history)\.md$/i;
 

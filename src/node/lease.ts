@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Host } from '../host/host.ts';
 import { quote } from '../host/quote.ts';
 import { parseReport, runScript } from '../host/script.ts';

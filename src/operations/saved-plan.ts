@@ -1,5 +1,5 @@
 import { lstat } from 'node:fs/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { messageOf, SlipwayError } from '../model/error.ts';
 import { clusterSubject, describeSubject, type Evidence } from '../model/finding.ts';
 import type { Change } from '../model/results.ts';

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { extname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import type { FastifyInstance } from 'fastify';
+import { packagePath } from '../util/assets.ts';
 
 const TYPES: Readonly<Record<string, string>> = {
   '.html': 'text/html; charset=utf-8',
@@ -16,7 +16,7 @@ const FOLDERS = { '/': 'assets/console', '/console/': 'dist/console' };
 /** Each file gets a route of its own, so no part of a URL ever becomes a path. */
 export function serveConsole(app: FastifyInstance): void {
   for (const [prefix, place] of Object.entries(FOLDERS)) {
-    const folder = fileURLToPath(new URL(`../../${place}`, import.meta.url));
+    const folder = packagePath(place);
     if (!statSync(folder, { throwIfNoEntry: false })) continue;
     for (const name of readdirSync(folder, { recursive: true, encoding: 'utf8' })) {
       const type = TYPES[extname(name)];

@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { packagePath } from '../util/assets.ts';
 import { defaultCluster } from './load.ts';
 import { API_VERSION } from './schema.ts';
 
@@ -54,7 +55,7 @@ export function starterSpec(name: string, provider: StarterProvider): string {
   // Other YAML tools would read these names as a number, a date, a boolean or null.
   const scalar = /^(\d.*|e-?\d+|y|n|yes|no|on|off|true|false|null)$/.test(name) ? `"${name}"` : name;
   if (provider !== 'local' && provider !== 'ssh') {
-    const example = readFileSync(new URL(`../../examples/${provider}.yaml`, import.meta.url), 'utf8');
+    const example = readFileSync(packagePath(`examples/${provider}.yaml`), 'utf8');
     return example.replace(/^(metadata:\r?\n +name:) .*/m, `$1 ${scalar}`);
   }
   return `# See what this file would do with "slipway plan -f FILE", then build it with "slipway apply -f FILE".

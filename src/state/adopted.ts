@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 
 const carriedFile = z.object({ path: z.string(), mode: z.string(), /** In base64. */ content: z.string() });
 

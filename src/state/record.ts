@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { storedAddons } from '../addons/stored.ts';
 import { parseCluster } from '../spec/load.ts';
 import { hostEntry } from '../spec/schema/login.ts';

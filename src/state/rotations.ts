@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { parseCluster } from '../spec/load.ts';
 import { secretRef } from '../spec/schema/fields.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { decodeText, describeSize, fileError, quoted } from '../../util/text.ts';
 import type { Snapshot } from '../snapshot.ts';
 import { eachFile } from './entries.ts';

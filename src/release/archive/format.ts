@@ -1,5 +1,5 @@
 import { stat } from 'node:fs/promises';
-import { z } from 'zod';
+import * as z from 'zod';
 import { codeOf, messageOf, SlipwayError } from '../../model/error.ts';
 import { quoted } from '../../util/text.ts';
 import { artifactsIn, type Bytes, readBytes, relocatable, sha256Of } from '../cache.ts';

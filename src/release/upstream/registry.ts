@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { sha256Of } from '../cache.ts';
 import { type Blob, blobOfBytes, type ImageParts, MEDIA_TYPES } from '../oci/image.ts';
 import { childrenOf } from '../oci/documents.ts';

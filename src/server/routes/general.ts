@@ -2,6 +2,7 @@ import { readFile } from 'node:fs/promises';
 import * as z from 'zod';
 import { ownVersion } from '../../cli/version.ts';
 import { starterSpec } from '../../spec/starter.ts';
+import { packagePath } from '../../util/assets.ts';
 import * as answers from '../answers.ts';
 import { PROVIDER_WORDS } from '../config.ts';
 import { checked } from '../errors.ts';
@@ -39,8 +40,7 @@ export const GENERAL_ROUTES: readonly Route[] = [
     path: '/schema',
     access: 'signed-in',
     summary: 'The JSON Schema of a native spec.',
-    handle: async () =>
-      JSON.parse(await readFile(new URL('../../../schema/cluster.schema.json', import.meta.url), 'utf8')),
+    handle: async () => JSON.parse(await readFile(packagePath('schema/cluster.schema.json'), 'utf8')),
   }),
   route({
     name: 'get-starter',
