@@ -58,6 +58,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'recover/restore-older': [previous],
   'recover/race': [age],
   'recover/timer': [age],
+  soak: [previous],
   'ssh/system': [vm],
   'vsphere/adopt': [previous],
 };
