@@ -11,6 +11,8 @@ export interface Output {
   readonly exitCode: number;
   readonly stdout: string;
   readonly stderr: string;
+  /** The signal that ended the program, if one did. */
+  readonly killedBy?: NodeJS.Signals;
 }
 
 export interface RunOptions {
@@ -45,13 +47,14 @@ export function run(program: string, args: readonly string[], options: RunOption
     child.stdout.on('data', (chunk: Buffer) => stdout.push(chunk));
     child.stderr.on('data', (chunk: Buffer) => stderr.push(chunk));
     child.on('error', (cause) => reject(codeOf(cause) === 'ENOENT' ? programMissing(program, cause) : cause));
-    child.on('close', (exitCode) => {
+    child.on('close', (exitCode, killedBy) => {
       signal?.removeEventListener('abort', abort);
       if (typeof input === 'object' && 'destroy' in input) input.destroy();
       resolve({
         exitCode: exitCode ?? 128,
         stdout: Buffer.concat(stdout).toString(),
         stderr: Buffer.concat(stderr).toString(),
+        ...(killedBy && { killedBy }),
       });
     });
     // A program may exit without reading its input; its exit code tells the story.

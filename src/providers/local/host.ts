@@ -3,6 +3,8 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { Duplex } from 'node:stream';
 import type { ExecOptions, Host, Terminal } from '../../host/host.ts';
+import { SlipwayError } from '../../model/error.ts';
+import { machineSubject } from '../../model/finding.ts';
 import { hostPort } from '../../util/address.ts';
 import { forPrograms } from '../../util/confined.ts';
 import type { Output } from '../../util/process.ts';
@@ -29,6 +31,14 @@ export class ContainerHost implements Host {
   async exec(command: readonly string[], options: ExecOptions): Promise<Output> {
     const args = ['exec', ...(options.input === undefined ? [] : ['--interactive']), this.#container.id, ...command];
     const output = await this.#engine.try(args, options);
+    if (output.killedBy) {
+      throw new SlipwayError(`The connection to ${this.name} was lost: ${this.#engine.name} got ${output.killedBy}.`, {
+        code: 'CONTAINER_ENGINE_FAILED',
+        subject: machineSubject(this.name),
+        fix: 'Check that this computer has memory to spare, then repeat the command.',
+        transient: true,
+      });
+    }
     if (output.exitCode !== 0 && ENGINE_ERROR.test(output.stderr)) throw this.#engine.failure(args, output);
     return output;
   }
