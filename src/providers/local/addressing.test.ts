@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { freeSubnet, lostItsPort, parseRoutes } from './addressing.ts';
+import { freePort, freeSubnet, parseRoutes } from './addressing.ts';
 
 test("routes are read from the kernel's table, without those that stand for everything", () => {
   const table = [
@@ -18,9 +18,9 @@ test('a free subnet avoids all that is taken', () => {
   expect(freeSubnet(['10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16'])).toBeUndefined();
 });
 
-test('a taken port is worth another container only if the engine chose it', () => {
-  const stderr = 'cannot listen on the TCP port: listen tcp4 127.0.0.1:46049: bind: address already in use';
-  expect(lostItsPort(['run', '--publish=127.0.0.1::6443'], stderr)).toBe(true);
-  expect(lostItsPort(['run', '--publish=127.0.0.1:46049:80/tcp'], stderr)).toBe(false);
-  expect(lostItsPort(['run', '--publish=127.0.0.1::6443'], 'the container name is already in use')).toBe(false);
+test('ports that are chosen side by side differ, and avoid those of stopped containers', async () => {
+  const taken = new Set(Array.from({ length: 9900 }, (_, index) => 20_000 + index));
+  const ports = await Promise.all(Array.from({ length: 40 }, () => freePort(taken)));
+  expect(new Set(ports).size).toBe(40);
+  expect(ports.filter((port) => port < 29_900 || port >= 30_000)).toEqual([]);
 });

@@ -70,19 +70,15 @@ export async function isPortFree(port: number, host: string = '127.0.0.1'): Prom
   return true;
 }
 
-/** Below the range of outgoing connections and of NodePorts, so that it is still free after a reboot. */
-export async function freePort(): Promise<number> {
+/**
+ * A port to publish on, which is added to `taken`. It lies below the ranges of outgoing connections and of NodePorts, so
+ * it is still free when a container starts again. One that the engine picks is not: any connection may take it.
+ */
+export async function freePort(taken: Set<number>): Promise<number> {
   for (;;) {
     const port = randomInt(20_000, 30_000);
+    if (taken.has(port)) continue;
+    taken.add(port);
     if (await isPortFree(port)) return port;
   }
-}
-
-/**
- * Whether `run` failed on a port that the engine chose itself. Podman picks one when it creates a container and binds it
- * only at the start, so a connection can take it meanwhile. A new container gets another.
- */
-export function lostItsPort(args: readonly string[], stderr: string): boolean {
-  const port = /127\.0\.0\.1:(\d+): bind: address already in use/.exec(stderr)?.[1];
-  return port !== undefined && !args.some((arg) => arg.startsWith('--publish=') && arg.includes(`:${port}:`));
 }

@@ -30,8 +30,11 @@ interface RawContainer {
   Name: string;
   State: { Status: string };
   Config: { Labels: Record<string, string> | null };
-  NetworkSettings: { Ports?: Record<string, { HostIp: string; HostPort: string }[] | null> | null };
+  NetworkSettings: { Ports?: Bindings };
+  HostConfig: { PortBindings?: Bindings };
 }
+
+type Bindings = Record<string, { HostIp: string; HostPort: string }[] | null> | null;
 
 /** Podman's keys are in lower case, Docker's are not. */
 interface RawNetwork {
@@ -130,10 +133,13 @@ export class Engine {
 }
 
 function toContainer(raw: RawContainer): Container {
-  const ports = Object.entries(raw.NetworkSettings.Ports ?? {}).flatMap(([port, bindings]) => {
-    const binding = bindings?.find(({ HostIp }) => HostIp === '127.0.0.1');
-    return binding && port.endsWith('/tcp') ? [[Number.parseInt(port, 10), Number(binding.HostPort)] as const] : [];
-  });
+  // Docker has only what was asked for while a container is stopped.
+  const ports = Object.entries({ ...raw.HostConfig.PortBindings, ...raw.NetworkSettings.Ports }).flatMap(
+    ([port, bindings]) => {
+      const binding = bindings?.find(({ HostIp }) => HostIp === '127.0.0.1');
+      return binding && port.endsWith('/tcp') ? [[Number.parseInt(port, 10), Number(binding.HostPort)] as const] : [];
+    },
+  );
   return {
     id: raw.Id,
     name: raw.Name.replace(/^\//, ''),

@@ -1,5 +1,4 @@
 import type { Task } from '../../engine/step.ts';
-import { waitUntil } from '../../engine/wait.ts';
 import type { Host } from '../../host/host.ts';
 import { runScript, tryScript } from '../../host/script.ts';
 import { SlipwayError } from '../../model/error.ts';
@@ -7,11 +6,12 @@ import { type Finding, machineSubject } from '../../model/finding.ts';
 import { hostArchitecture } from '../../release/index.ts';
 import { familyOf } from '../../util/cidr.ts';
 import { Once } from '../../util/once.ts';
-import { lastLines, run } from '../../util/process.ts';
+import { lastLines } from '../../util/process.ts';
 import type { Infrastructure, Inventory, Machine, MachineRequest, Provider, ProviderContext } from '../provider.ts';
-import { balancerAddresses, freePort, machineAddresses, lostItsPort } from './addressing.ts';
+import { balancerAddresses, freePort, machineAddresses } from './addressing.ts';
 import { BALANCER_COMMAND, BALANCER_PORT, balancerConfig, reloadScript } from './balancer.ts';
 import { checkComputer, chooseEngine, engineIdentity } from './checks.ts';
+import { awaitEarlierCalls } from './earlier-calls.ts';
 import { CLUSTER_ID_LABEL, CLUSTER_NAME_LABEL, type Container, Engine, type EngineName, ROLE_LABEL } from './engine.ts';
 import { ContainerHost } from './host.ts';
 import { ensureNetwork } from './network.ts';
@@ -32,6 +32,7 @@ export class LocalProvider implements Provider {
   readonly #name: string;
   readonly #containers = new Map<string, Container>();
   readonly #image = new Once<string>();
+  readonly #takenPorts = new Once<Set<number>>();
 
   constructor(context: ProviderContext) {
     this.#context = context;
@@ -47,14 +48,14 @@ export class LocalProvider implements Provider {
       await this.#context.remember('engine', engine.name);
       await this.#context.remember('engineIdentity', await engineIdentity(engine, signal));
     }
-    await this.#settle(signal);
+    await awaitEarlierCalls(this.#context, signal);
     const requests = this.#context.requests();
     const names = [this.#balancerName, ...requests.map(({ name }) => name)];
     return checkComputer(engine, { clusterId, cluster, names, requests }, signal);
   }
 
   async observe(signal: AbortSignal): Promise<Inventory> {
-    await this.#settle(signal);
+    await awaitEarlierCalls(this.#context, signal);
     const named = await this.#engine.containers(`${CLUSTER_NAME_LABEL}=${this.#name}`, signal);
     const ids = named.map(({ labels }) => labels[CLUSTER_ID_LABEL] ?? '');
     this.#containers.clear();
@@ -87,7 +88,7 @@ export class LocalProvider implements Provider {
     );
     await remember('subnets', subnets.join(' '));
     if (!recall('apiPort'))
-      await remember('apiPort', String(cluster.spec.provider.local?.apiPort ?? (await freePort())));
+      await remember('apiPort', String(cluster.spec.provider.local?.apiPort ?? (await this.#freePort(task))));
     const backends = this.#context.requests().filter(({ role }) => role === 'control-plane');
     await this.#ensureRunning(this.#balancerName, task, async () => [
       ...this.#labels('load-balancer'),
@@ -111,12 +112,14 @@ export class LocalProvider implements Provider {
   }
 
   async ensureMachine({ name, role, group, ordinal }: MachineRequest, task: Task): Promise<Machine> {
+    const publish = async (port: number): Promise<string> =>
+      `--publish=127.0.0.1:${await this.#freePort(task)}:${port}`;
     const container = await this.#ensureRunning(name, task, async () => [
       `--hostname=${name}`,
       ...this.#labels(role),
       `--label=${ORDINAL_LABEL}=${ordinal}`,
       ...this.#networkFlags(machineAddresses(this.#context.cluster.spec, this.#subnets, ordinal)),
-      ...PUBLISHED_PORTS[role].map((port) => `--publish=127.0.0.1::${port}`),
+      ...(await Promise.all(PUBLISHED_PORTS[role].map(publish))),
       ...nodeFlags(this.#engine),
       ...groupFlags(group),
       // Overlays do not nest, so what containerd writes must be on a volume.
@@ -224,6 +227,15 @@ export class LocalProvider implements Provider {
     return this.#image.get(release.id, () => ensureNodeImage(this.#engine, release, labels, task));
   }
 
+  /** Stopped machines, of any cluster, will want their ports back. */
+  async #freePort({ signal }: Task): Promise<number> {
+    const taken = await this.#takenPorts.get('all', async () => {
+      const containers = await this.#engine.containers(CLUSTER_ID_LABEL, signal);
+      return new Set(containers.flatMap(({ ports }) => [...ports.values()]));
+    });
+    return freePort(taken);
+  }
+
   async #ensureRunning(name: string, { signal }: Task, flags: () => Promise<string[]>): Promise<Container> {
     const engine = this.#engine;
     let known = this.#containers.get(name);
@@ -238,9 +250,10 @@ export class LocalProvider implements Provider {
           : await engine.containers(`${CLUSTER_ID_LABEL}=${this.#context.clusterId}`, signal);
       known = ours.find((container) => container.name === name);
       if (!known) throw engine.failure(args, output);
-      if (lostItsPort(args, output.stderr)) {
+      // A container keeps its ports for life, so one that could not get them must not stay.
+      if (/address already in use|port is already allocated/.test(output.stderr)) {
         await engine.remove([known.id]);
-        throw engine.failure(args, output, true);
+        throw engine.failure(args, output);
       }
     }
     if (!known.running) {
@@ -267,16 +280,5 @@ export class LocalProvider implements Provider {
     // systemd gets a few seconds; it would wait a minute for the API server's clients.
     await this.#engine.call(['stop', '-t', '5', container.id]);
     this.#containers.set(name, { ...container, running: false });
-  }
-
-  /** Engine commands outlive a killed Slipway. Those that are still making something for this cluster finish first. */
-  async #settle(signal: AbortSignal): Promise<void> {
-    const label = `--label=${CLUSTER_ID_LABEL}=${this.#context.clusterId}`;
-    await waitUntil({ signal, progress: () => undefined }, async () => {
-      const { stdout } = await run('ps', ['-A', '-ww', '-o', 'args='], { env: this.#context.env, signal }).catch(
-        () => ({ stdout: '' }),
-      );
-      return stdout.split('\n').find((line) => /^(\S*\/)?(podman|docker) /.test(line) && line.includes(label));
-    });
   }
 }
