@@ -1,16 +1,13 @@
-import { mkdir, rmdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import type { Event } from '../model/event.ts';
 import type { Bucket } from '../s3/bucket.ts';
 import { folderOf, type S3Place, s3Url } from '../s3/url.ts';
-import { within } from '../util/deadline.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import type { Environment } from '../util/process.ts';
 import { BucketLock, breakLock, type LockPlace } from './bucket-lock.ts';
-import { checkName, conflictError, SAFE_NAME, unusable } from './errors.ts';
-import { Folder, isKeptKey } from './folder.ts';
+import { checkName, conflictError, SAFE_NAME } from './errors.ts';
 import { decode, encode, type Format, revisionOf } from './format.ts';
 import type { Holder } from './holder.ts';
+import { type Holding, readingSignal, RemoteLock } from './remote-lock.ts';
 import type { Sealing } from './sealing.ts';
 import type { Lock, Store, Stored } from './store.ts';
 
@@ -18,7 +15,6 @@ const STATE = 'state.json.age';
 const LOCK = 'lock.json';
 const MAX_STATE_BYTES = 256 * 2 ** 20;
 const WRITE_MS = 300_000;
-const LAST_LOOK_MS = 5000;
 
 export interface BucketStoreOptions {
   readonly env: Environment;
@@ -113,22 +109,15 @@ export class BucketStore<T> implements Store<T> {
     // The directory store passes over names that begin with a dot.
     const directory = join(home, 'clusters', `.s3-${copy.slice(0, 8)}`, cluster);
     const held = await BucketLock.acquire(place, operation, lockExpiryMs, this.#signal());
-    const lock = new LockedObject(object, this.#format, held, directory, copy);
-    await mkdir(directory, { recursive: true, mode: 0o700 }).catch(async (error: unknown) => {
-      await lock.release();
-      unusable(directory)(error);
-    });
-    return lock;
+    return new LockedObject(object, this.#format, { held, copy, directory, writeMs: WRITE_MS }).withFolder();
   }
 
   async breakLock(cluster: string, approve: (holder: Holder) => Promise<void>): Promise<Holder | undefined> {
     return breakLock(await this.#lockOf(cluster), approve, this.#signal());
   }
 
-  /** An operation that has run out of time still reads its state, to leave the evidence. */
   #signal(): AbortSignal {
-    const { signal = new AbortController().signal } = this.#options;
-    return signal.aborted ? AbortSignal.timeout(LAST_LOOK_MS) : signal;
+    return readingSignal(this.#options.signal);
   }
 
   #open(): Promise<Bucket> {
@@ -152,32 +141,21 @@ export class BucketStore<T> implements Store<T> {
   }
 }
 
-class LockedObject<T> implements Lock<T> {
-  readonly lost: AbortSignal;
-  readonly copy: string;
+class LockedObject<T> extends RemoteLock<T> {
   readonly #object: StateObject;
   readonly #format: Format<T>;
-  readonly #held: BucketLock;
-  readonly #directory: string;
-  readonly #folder: Folder;
   /** As last written. */
   #version: Version | undefined;
-  #queue: Promise<unknown> = Promise.resolve();
-  #released: Promise<void> | undefined;
 
-  constructor(object: StateObject, format: Format<T>, held: BucketLock, directory: string, copy: string) {
-    this.lost = held.lost;
-    this.copy = copy;
+  constructor(object: StateObject, format: Format<T>, holding: Holding) {
+    super(holding);
     this.#object = object;
     this.#format = format;
-    this.#held = held;
-    this.#directory = directory;
-    this.#folder = new Folder(directory);
   }
 
   write(value: T, revision: string | undefined): Promise<string> {
     const content = encode(this.#format, value);
-    return this.#inTurn(async (signal) => {
+    return this.inTurn(async (signal) => {
       const current = this.#version ?? (await this.#object.read(signal));
       if (current?.revision !== revision) throw conflictError(this.#object.cluster, this.#object.url);
       this.#version = undefined;
@@ -186,52 +164,12 @@ class LockedObject<T> implements Lock<T> {
     });
   }
 
-  journal(event: Event): void {
-    if (!this.#released && !this.lost.aborted) this.#folder.journal(event);
+  protected async hasState(signal: AbortSignal): Promise<boolean> {
+    return this.#version !== undefined || this.#object.exists(signal);
   }
 
-  pathOf(name: string): string {
-    return this.#folder.pathOf(name);
-  }
-
-  publish(name: string, content: string): Promise<string> {
-    return this.#folder.publish(name, content).catch(unusable(this.#directory));
-  }
-
-  keepBundle(name: string, content: AsyncIterable<Uint8Array>): Promise<string> {
-    return this.#folder.keepBundle(name, content).catch(unusable(this.#directory));
-  }
-
-  remove(): Promise<void> {
-    return this.#inTurn(async (signal) => {
-      await this.#folder.sweep((name) => !isKeptKey(name)).catch(unusable(this.#directory));
-      this.#version = undefined;
-      await this.#object.delete(signal);
-    });
-  }
-
-  release(): Promise<void> {
-    return (this.#released ??= this.#queue.then(async () => {
-      const known = this.#version !== undefined || this.lost.aborted;
-      const exists = known || (await this.#object.exists(AbortSignal.timeout(LAST_LOOK_MS)).catch(() => true));
-      // Removing the folder fails, as it should, unless it is empty.
-      if (!exists)
-        await this.#folder
-          .sweepRemains()
-          .then(() => rmdir(this.#directory))
-          .catch(() => undefined);
-      await this.#held.release({ forGood: !exists });
-    }));
-  }
-
-  /** One change at a time, and only while the lock is held. */
-  #inTurn<R>(change: (signal: AbortSignal) => Promise<R>): Promise<R> {
-    const result = this.#queue.then(async () => {
-      const signal = within(this.lost, WRITE_MS);
-      await this.#held.confirm(signal);
-      return change(signal);
-    });
-    this.#queue = result.catch(() => undefined);
-    return result;
+  protected removeState(signal: AbortSignal): Promise<void> {
+    this.#version = undefined;
+    return this.#object.delete(signal);
   }
 }
