@@ -4,8 +4,8 @@ import type { Reachable } from '../addons/cluster.ts';
 import { at, listAt } from '../addons/objects.ts';
 import { KubeClient } from '../kube/client.ts';
 import { connectionFromKubeconfig } from '../kube/foreign.ts';
-import { within } from '../kube/proof/run.ts';
 import { messageOf, SlipwayError } from '../model/error.ts';
+import { withTimeout } from '../util/deadline.ts';
 import type { Environment } from '../util/process.ts';
 import { parseYaml } from '../util/yaml.ts';
 import { homeOf } from './config.ts';
@@ -66,7 +66,7 @@ export async function withManagement<T>(
   const connection = await connectionFromKubeconfig(kubeconfig.file, kubeconfig.context);
   const api = new KubeClient(connection);
   try {
-    await within(FIRST_ANSWER_MS, (limited) => api.text('/version', limited), signal).catch((error: unknown) => {
+    await withTimeout(FIRST_ANSWER_MS, (limited) => api.text('/version', limited), signal).catch((error: unknown) => {
       signal.throwIfAborted();
       if (error instanceof SlipwayError) throw new SlipwayError(error.message, error.finding);
       const fix = 'Check that the server runs and that this computer has a route to it.';

@@ -1,5 +1,6 @@
 import { usageError } from '../model/error.ts';
 import type { Subject } from '../model/finding.ts';
+import { DNS_LABEL } from '../spec/schema/fields.ts';
 import { quoted } from '../util/text.ts';
 
 /** The kinds of provider in the order of installation, each with the word that its flag and its label use. */
@@ -31,7 +32,6 @@ export interface ProviderSource extends ProviderName {
 export const CORE: ProviderName = { name: 'cluster-api', type: 'CoreProvider' };
 export const CLUSTERCTL = 'clusterctl.cluster.x-k8s.io';
 export const PROVIDER_LABEL = 'cluster.x-k8s.io/provider';
-export const DNS_LABEL = /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/;
 
 export const labelOf = ({ name, type }: ProviderName): string =>
   type === 'CoreProvider' ? name : `${PROVIDER_TYPES[type]}-${name}`;

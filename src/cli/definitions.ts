@@ -1,4 +1,5 @@
 import { Argument, type Command, Option } from 'commander';
+import { PROVIDER_WORDS } from '../spec/provider-words.ts';
 import type { Session } from './session.ts';
 import { parseDuration } from './usage.ts';
 
@@ -26,6 +27,4 @@ export const releaseSource = (): Option =>
   new Option('--release-source <SOURCE>', 'where Kubernetes comes from').choices(['packages', 'upstream']);
 
 export const starter = (): Option =>
-  new Option('--provider <PROVIDER>', 'where its machines are')
-    .choices(['local', 'ssh', 'vsphere', 'cloud-director', 'metal', 'openstack', 'azure'])
-    .default('local');
+  new Option('--provider <PROVIDER>', 'where its machines are').choices(PROVIDER_WORDS).default('local');

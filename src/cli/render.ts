@@ -1,6 +1,7 @@
 import { describeSubject, type Evidence, type Finding, isError, type Location } from '../model/finding.ts';
 import type { Change, Check, ClusterStatus, ClusterSummary, Plan, Proof } from '../model/results.ts';
-import { indent, oneLine, plural, printable, type Style, table } from './text.ts';
+import { plural } from '../util/words.ts';
+import { indent, oneLine, printable, type Style, table } from './text.ts';
 
 const place = ({ file, line, column }: Location): string => [file, line, line && column].filter(Boolean).join(':');
 

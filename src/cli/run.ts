@@ -1,10 +1,10 @@
 import { Command, CommanderError } from 'commander';
 import { TOOLS } from '../compat/index.ts';
+import { usageError } from '../model/error.ts';
 import { add, type Dispatch } from './definitions.ts';
 import { createProgram } from './program.ts';
 import { Session } from './session.ts';
 import type { Terminal } from './terminal.ts';
-import { usageError } from './usage.ts';
 import { ownVersion } from './version.ts';
 
 /** Read ahead of the parser, whose own errors must come in the form that was asked for. */

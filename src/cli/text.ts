@@ -30,8 +30,6 @@ export function fit(line: string, columns: number): string {
 
 export const indent = (text: string, by: string = '  '): string => by + text.replaceAll('\n', `\n${by}`);
 
-export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
-
 /** One word of a command that the user may paste into a shell. */
 export const shellWord = (word: string): string =>
   /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;

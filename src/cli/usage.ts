@@ -1,8 +1,5 @@
-import { SlipwayError } from '../model/error.ts';
+import { usageError } from '../model/error.ts';
 import { DURATION_FIX, durationOf } from '../util/duration.ts';
-
-export const usageError = (message: string, fix: string): SlipwayError =>
-  new SlipwayError(message, { code: 'USAGE', fix, badInput: true });
 
 /** For commands that work on one of Slipway's clusters, or on any. */
 export function checkClusterChoice(name: string | undefined, options: { kubeconfig?: string; context?: string }): void {

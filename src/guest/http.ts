@@ -7,7 +7,8 @@ import type { Subject } from '../model/finding.ts';
 import type { ProviderContext } from '../providers/provider.ts';
 import type { Bytes } from '../release/cache.ts';
 import { shown } from '../release/upstream/http.ts';
-import { openRoutes, type Routes, untilAborted, UNTRUSTED } from '../release/upstream/routes.ts';
+import { openRoutes, type Routes, UNTRUSTED } from '../release/upstream/routes.ts';
+import { abortable } from '../util/deadline.ts';
 import { Once } from '../util/once.ts';
 import type { Environment } from '../util/process.ts';
 
@@ -198,7 +199,7 @@ export class ApiClient {
         signal,
         dispatcher: routes.dispatcherFor(url),
       });
-      const response = await untilAborted(signal, sent);
+      const response = await abortable(sent, signal);
       const chunks: Buffer[] = [];
       let size = 0;
       for await (const chunk of response.body as AsyncIterable<Buffer>) {

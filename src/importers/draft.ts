@@ -72,3 +72,10 @@ export function finish(whole: Draft): Finished {
     origins.get(JSON.stringify(path)) ?? (path.length > 0 ? originOf(path.slice(0, -1)) : undefined);
   return { root: build(whole, []) ?? { kind: 'map', offset: 0, entries: new Map() }, originOf };
 }
+
+/** So that the spec does not show an empty list. */
+export const some = <T>(items: readonly T[]): readonly T[] | undefined => (items.length > 0 ? items : undefined);
+
+/** So that the spec does not show an empty mapping, and the defaults apply. */
+export const unlessEmpty = <T extends object>(value: T): T | undefined =>
+  Object.values(value).some((each) => each !== undefined) ? value : undefined;

@@ -178,3 +178,5 @@ export const UNINITIALIZED = 'node.cloudprovider.kubernetes.io/uninitialized';
 
 export const isUninitialized = ({ spec }: Node): boolean =>
   spec?.taints?.some(({ key }) => key === UNINITIALIZED) ?? false;
+
+export const CONTROL_PLANE_TAINT = { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' } as const;

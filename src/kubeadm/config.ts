@@ -1,5 +1,6 @@
 import { stringify } from 'yaml';
 import { HOME, type HostFile } from '../host/files.ts';
+import { CONTROL_PLANE_TAINT } from '../kube/objects.ts';
 import { CRI_SOCKET } from '../node/containerd.ts';
 import { hostKubeletSettings } from '../node/kubelet.ts';
 import type { NodeSettings } from '../node/settings.ts';
@@ -25,8 +26,6 @@ export interface ClusterSettings {
   /** False where the pod network hands out addresses by itself. */
   readonly allocatesPodRanges?: boolean | undefined;
 }
-
-const CONTROL_PLANE_TAINT: Taint = { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' };
 
 /** Control planes keep ordinary pods away, unless there is nowhere else for those to run. */
 export function taintsOf({ spec, role, group }: Pick<NodeSettings, 'spec' | 'role' | 'group'>): readonly Taint[] {

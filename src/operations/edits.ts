@@ -4,12 +4,11 @@ import { groupsOf, type NamedGroup, awaitsCloudController, providerName, shapeOf
 import type { LoadedSpec } from '../spec/load.ts';
 import { type ClusterSpec, endpointType } from '../spec/schema.ts';
 import type { ClusterRecord } from '../state/record.ts';
+import type { Path } from '../util/yaml.ts';
 import { isGivenUp, isUnmade } from './revise.ts';
 import { controlPlanesOf, entryOf, isEstablished, isStaying, sharesAddress } from './roster.ts';
 import { contentFingerprint } from './stamps.ts';
 import { isOlder } from './versions.ts';
-
-type Path = (string | number)[];
 
 export interface Edit extends Pick<ClusterRecord, 'cluster' | 'attachments'> {
   readonly source: ReleaseSource | undefined;

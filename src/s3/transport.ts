@@ -4,7 +4,8 @@ import { AwsV4Signer } from 'aws4fetch';
 import { XMLParser } from 'fast-xml-parser';
 import { request } from 'undici';
 import { isTransient } from '../model/error.ts';
-import { type Routes, untilAborted } from '../release/upstream/routes.ts';
+import type { Routes } from '../release/upstream/routes.ts';
+import { abortable } from '../util/deadline.ts';
 import { type Attempted, networkError, notS3, type Refusal, refusalError } from './errors.ts';
 import { bucketUrl, DEFAULT_REGION, isRegion, type S3Access } from './settings.ts';
 import { escape, s3Url } from './url.ts';
@@ -150,8 +151,7 @@ export class Transport {
       throw networkError(about, cause);
     };
     const { stallMs = 30_000 } = this.#patience;
-    const response = await untilAborted(
-      signal,
+    const response = await abortable(
       request(url, {
         method,
         headers: Object.fromEntries(signed.headers),
@@ -161,6 +161,7 @@ export class Transport {
         bodyTimeout: stallMs,
         dispatcher: this.#routes.dispatcherFor(signed.url),
       }),
+      signal,
     ).catch(fail);
     // A reader hears of the error by itself; this covers the time before one has started.
     response.body.on('error', () => undefined);

@@ -4,22 +4,10 @@ import { refuseOnErrors } from '../model/error.ts';
 import type { Finding } from '../model/finding.ts';
 import { isReserved } from '../operations/confine-rules.ts';
 import { SPEC_LIMITS } from '../spec/load.ts';
+import { PROVIDER_WORDS } from '../spec/provider-words.ts';
 import { readBounded } from '../util/text.ts';
 import { parseYaml, type Path } from '../util/yaml.ts';
 import { complaintOf } from './errors.ts';
-
-/** As `slipway init` spells them, and as a spec does. */
-export const PROVIDER_KEYS = {
-  local: 'local',
-  ssh: 'ssh',
-  vsphere: 'vsphere',
-  'cloud-director': 'cloudDirector',
-  metal: 'metal',
-  openstack: 'openstack',
-  azure: 'azure',
-} as const;
-export type ProviderWord = keyof typeof PROVIDER_KEYS;
-export const PROVIDER_WORDS = Object.keys(PROVIDER_KEYS) as ProviderWord[];
 
 export const DEFAULT_TENANT = 'default';
 

@@ -6,8 +6,9 @@ import type { Context } from '../operations/context.ts';
 import { type LoadOptions, loadSpec } from '../operations/load-spec.ts';
 import { readCredential } from '../operations/secrets.ts';
 import type { LoadedSpec } from '../spec/load.ts';
+import { PROVIDER_KEYS } from '../spec/provider-words.ts';
 import type { Environment } from '../util/process.ts';
-import { DEFAULT_TENANT, PROVIDER_KEYS, type TenantConfig } from './config.ts';
+import { DEFAULT_TENANT, type TenantConfig } from './config.ts';
 
 /** The default tenant has the command line's state. Each other one has a folder or a prefix within it. */
 function stateOf(name: string, env: Environment): Environment {

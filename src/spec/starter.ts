@@ -1,9 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { packagePath } from '../util/assets.ts';
 import { defaultCluster } from './load.ts';
+import type { ProviderWord } from './provider-words.ts';
 import { API_VERSION } from './schema.ts';
-
-export type StarterProvider = 'local' | 'ssh' | 'vsphere' | 'cloud-director' | 'metal' | 'openstack' | 'azure';
 
 const LOCAL = `  # Machines are containers on this computer, run by Podman or Docker.
   provider:
@@ -50,7 +49,7 @@ const SSH = `  # Machines are existing Linux hosts. Replace every 192.0.2.x addr
 `;
 
 /** A commented spec to start from. Throws if the name is not a valid cluster name. */
-export function starterSpec(name: string, provider: StarterProvider): string {
+export function starterSpec(name: string, provider: ProviderWord): string {
   defaultCluster(name);
   // Other YAML tools would read these names as a number, a date, a boolean or null.
   const scalar = /^(\d.*|e-?\d+|y|n|yes|no|on|off|true|false|null)$/.test(name) ? `"${name}"` : name;

@@ -1,12 +1,12 @@
 import { PassThrough, Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { parse } from 'yaml';
+import { usageError } from '../../model/error.ts';
 import { durationOf } from '../../util/duration.ts';
 import { directoriesOf } from '../directories.ts';
 import { defaultKubeconfigs, mergeKubeconfig } from '../kubeconfig/merge.ts';
 import type { Session } from '../session.ts';
 import { oneLine } from '../text.ts';
-import { usageError } from '../usage.ts';
 
 interface AccessOptions {
   readonly user?: string;

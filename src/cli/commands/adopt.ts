@@ -1,5 +1,5 @@
 import { dirname, join, resolve } from 'node:path';
-import { messageOf } from '../../model/error.ts';
+import { messageOf, usageError } from '../../model/error.ts';
 import type { Adoption, Login } from '../../operations/adopt/index.ts';
 import type { ReleaseSource } from '../../release/release.ts';
 import { readIfPresent, writeAtomically } from '../../util/files.ts';
@@ -8,7 +8,6 @@ import type { ImportFlags } from '../import-options.ts';
 import { headedTable, paragraphs } from '../render.ts';
 import type { Session } from '../session.ts';
 import { indent, oneLine, printable, shellWord, type Style } from '../text.ts';
-import { usageError } from '../usage.ts';
 import { readSpec } from './spec-file.ts';
 
 interface Options extends ImportFlags {

@@ -1,4 +1,4 @@
-import { SlipwayError } from '../../model/error.ts';
+import { SlipwayError, usageError } from '../../model/error.ts';
 import { isS3Url } from '../../s3/url.ts';
 import { resolvePath } from '../../spec/attachments.ts';
 import { checkRecipients, readKeyFile } from '../../util/age.ts';
@@ -6,7 +6,6 @@ import { formatDuration } from '../../util/duration.ts';
 import { countChecks, paragraphs } from '../render.ts';
 import type { Session } from '../session.ts';
 import { indent, oneLine, shellWord } from '../text.ts';
-import { usageError } from '../usage.ts';
 import { readSpec } from './spec-file.ts';
 
 interface BackupOptions {

@@ -1,11 +1,12 @@
 import { resolve } from 'node:path';
+import { usageError } from '../../model/error.ts';
 import type { CertificateReport } from '../../operations/certs/check.ts';
 import type { Context } from '../../operations/context.ts';
 import type { Rotated } from '../../operations/rotate/frame.ts';
+import { plural } from '../../util/words.ts';
 import { countChecks, paragraphs, renderChanges, renderFindings } from '../render.ts';
 import type { Session } from '../session.ts';
-import { oneLine, plural, type Style, table } from '../text.ts';
-import { usageError } from '../usage.ts';
+import { oneLine, type Style, table } from '../text.ts';
 
 interface Options {
   readonly yes?: boolean;

@@ -4,14 +4,14 @@ import { dirname } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { renderReport, REPORT_START } from '../../diagnosis/report/html.ts';
 import { verdictOf } from '../../diagnosis/report/words.ts';
-import { messageOf } from '../../model/error.ts';
+import { messageOf, usageError } from '../../model/error.ts';
 import type { DoctorRequest } from '../../operations/doctor.ts';
 import { ignoring, writeAtomically } from '../../util/files.ts';
 import { fileError } from '../../util/text.ts';
 import { renderDiagnosis } from '../render-diagnosis.ts';
 import type { Session } from '../session.ts';
 import { oneLine } from '../text.ts';
-import { checkClusterChoice, usageError } from '../usage.ts';
+import { checkClusterChoice } from '../usage.ts';
 
 interface Options {
   readonly kubeconfig?: string;

@@ -1,7 +1,8 @@
+import { usageError } from '../../model/error.ts';
 import { formatDuration } from '../../util/duration.ts';
+import { plural } from '../../util/words.ts';
 import type { Session } from '../session.ts';
-import { indent, oneLine, plural } from '../text.ts';
-import { usageError } from '../usage.ts';
+import { indent, oneLine } from '../text.ts';
 
 interface Options {
   readonly cluster?: string;

@@ -1,7 +1,8 @@
+import { usageError } from '../../model/error.ts';
+import { plural } from '../../util/words.ts';
 import { countChecks, paragraphs, renderChanges } from '../render.ts';
 import type { Session } from '../session.ts';
-import { oneLine, plural } from '../text.ts';
-import { usageError } from '../usage.ts';
+import { oneLine } from '../text.ts';
 
 interface Options {
   readonly all?: boolean;

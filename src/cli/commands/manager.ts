@@ -1,10 +1,10 @@
 import { join, resolve } from 'node:path';
 import { asStep } from '../../engine/as-step.ts';
+import { usageError } from '../../model/error.ts';
 import { formatDuration } from '../../util/duration.ts';
 import { directoriesOf } from '../directories.ts';
 import type { Session } from '../session.ts';
 import { oneLine } from '../text.ts';
-import { usageError } from '../usage.ts';
 
 interface Shared {
   readonly kubeconfig?: string;

@@ -1,12 +1,11 @@
 import { resolve } from 'node:path';
-import { refuseOnErrors } from '../../model/error.ts';
+import { refuseOnErrors, usageError } from '../../model/error.ts';
 import { isError } from '../../model/finding.ts';
 import type { Request } from '../../operations/desired.ts';
 import type { Managed } from '../../operations/move/index.ts';
 import { isS3Url } from '../../s3/url.ts';
 import type { Session } from '../session.ts';
 import { oneLine, shellWord } from '../text.ts';
-import { usageError } from '../usage.ts';
 
 interface Options {
   readonly to?: string;

@@ -1,9 +1,9 @@
+import { usageError } from '../../model/error.ts';
 import { releaseBuild, releaseList } from '../../operations/releases.ts';
 import type { Architecture, ReleaseSource } from '../../release/release.ts';
 import { headedTable } from '../render.ts';
 import type { Session } from '../session.ts';
 import { printable } from '../text.ts';
-import { usageError } from '../usage.ts';
 import { readSpec } from './spec-file.ts';
 
 export async function list(session: Session): Promise<void> {

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { SlipwayError } from '../../model/error.ts';
+import { SlipwayError, usageError } from '../../model/error.ts';
 import type { Request } from '../../operations/desired.ts';
 import {
   type Planned,
@@ -10,7 +10,6 @@ import {
 } from '../../operations/saved-plan.ts';
 import type { ImportFlags } from '../import-options.ts';
 import type { Session } from '../session.ts';
-import { usageError } from '../usage.ts';
 import { readSpec } from './spec-file.ts';
 
 export { refuseToOverwrite } from '../../operations/saved-plan.ts';

@@ -1,10 +1,9 @@
 import { once } from 'node:events';
-import { findingOf } from '../../model/error.ts';
+import { findingOf, usageError } from '../../model/error.ts';
 import { defaultConfig, readConfig } from '../../server/config.ts';
 import { digestOf, newToken } from '../../server/identity.ts';
 import type { Session } from '../session.ts';
 import { printable } from '../text.ts';
-import { usageError } from '../usage.ts';
 
 export interface ServeOptions {
   readonly config?: string;

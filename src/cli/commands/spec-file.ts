@@ -1,11 +1,11 @@
 import { addAbortSignal } from 'node:stream';
 import { IMPORT_LIMITS } from '../../importers/detect.ts';
+import { usageError } from '../../model/error.ts';
 import { type Given, type LoadOptions, loadSpec } from '../../operations/load-spec.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
 import { tooLarge } from '../../util/text.ts';
 import { type ImportFlags, importFlagsOf } from '../import-options.ts';
 import type { Session } from '../session.ts';
-import { usageError } from '../usage.ts';
 import { outputsIn } from './terraform.ts';
 
 const STDIN = '<stdin>';

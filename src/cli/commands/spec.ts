@@ -2,17 +2,19 @@ import { writeFile } from 'node:fs/promises';
 import { stringify } from 'yaml';
 import { codeOf, messageOf } from '../../model/error.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
-import { type StarterProvider, starterSpec } from '../../spec/starter.ts';
+import type { ProviderWord } from '../../spec/provider-words.ts';
+import { starterSpec } from '../../spec/starter.ts';
 import { fileError } from '../../util/text.ts';
+import { plural } from '../../util/words.ts';
 import type { ImportFlags } from '../import-options.ts';
 import type { Session } from '../session.ts';
-import { oneLine, plural, printable } from '../text.ts';
+import { oneLine, printable } from '../text.ts';
 import { readSpec } from './spec-file.ts';
 
 export async function init(
   session: Session,
   name: string,
-  { provider, file }: { provider: StarterProvider; file: string },
+  { provider, file }: { provider: ProviderWord; file: string },
 ): Promise<void> {
   const content = starterSpec(name, provider);
   if (file === '-') return session.result({ name, provider, content }, () => content);

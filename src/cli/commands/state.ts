@@ -1,6 +1,6 @@
 import { writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { codeOf, messageOf } from '../../model/error.ts';
+import { codeOf, messageOf, usageError } from '../../model/error.ts';
 import { isS3Url } from '../../s3/url.ts';
 import { DirectoryStore } from '../../state/directory.ts';
 import { describeHolder } from '../../state/holder.ts';
@@ -8,7 +8,6 @@ import { fileError } from '../../util/text.ts';
 import type { Session } from '../session.ts';
 import { storeOf } from '../store.ts';
 import { oneLine, shellWord } from '../text.ts';
-import { usageError } from '../usage.ts';
 
 export async function newKey(session: Session, given: string): Promise<void> {
   const { generateKey, keyFileOf } = await import('../../util/age.ts');

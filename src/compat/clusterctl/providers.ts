@@ -4,11 +4,12 @@ import type { InstalledProvider } from '../../capi/inventory.ts';
 import { byInstallOrder, checkNamespace, labelOf } from '../../capi/providers.ts';
 import { choicesIn } from '../../capi/selection.ts';
 import type { Session } from '../../cli/session.ts';
-import { indent, plural, printable, table } from '../../cli/text.ts';
-import { usageError } from '../../cli/usage.ts';
+import { indent, printable, table } from '../../cli/text.ts';
 import { ownVersion } from '../../cli/version.ts';
+import { usageError } from '../../model/error.ts';
 import { durationOf, formatDuration } from '../../util/duration.ts';
 import { quoted } from '../../util/text.ts';
+import { plural } from '../../util/words.ts';
 import { configured, kubeconfigIn } from './common.ts';
 import { type Common, providersIn } from './flags.ts';
 

@@ -6,8 +6,7 @@ import { applyRequest, type Options as ChangeOptions, remove } from '../../cli/c
 import { readSpec } from '../../cli/commands/spec-file.ts';
 import { headedTable, paragraphs, renderFindings } from '../../cli/render.ts';
 import type { Session } from '../../cli/session.ts';
-import { usageError } from '../../cli/usage.ts';
-import { messageOf, SlipwayError } from '../../model/error.ts';
+import { messageOf, SlipwayError, usageError } from '../../model/error.ts';
 import { clusterSubject, isError } from '../../model/finding.ts';
 import type { Request } from '../../operations/desired.ts';
 import { groupsOf, providerName } from '../../spec/groups.ts';

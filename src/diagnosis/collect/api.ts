@@ -1,6 +1,6 @@
 import { type KubeClient, withQuery } from '../../kube/client.ts';
 import { ADMISSION, CORE, PROOF_LABEL } from '../../kube/proof/leftovers.ts';
-import { within } from '../../kube/proof/run.ts';
+import { withTimeout } from '../../util/deadline.ts';
 import type { ApiObject, ApiObjects, Gap } from '../snapshot.ts';
 import { attempt, gapOf } from './gaps.ts';
 import { type Kind, trim } from './trim.ts';
@@ -52,7 +52,7 @@ async function fill(items: unknown[], api: KubeClient, kind: Kind, path: string,
   do {
     if (items.length >= most) throw new Error(`there are more than ${most}`);
     const query = withQuery(path, { limit, labelSelector: `!${PROOF_LABEL}`, ...(next && { continue: next }) });
-    const page = await within(PAGE_MS, (inTime) => api.get<Page>(query, inTime), signal);
+    const page = await withTimeout(PAGE_MS, (inTime) => api.get<Page>(query, inTime), signal);
     for (const item of page.items ?? []) items.push(trim(kind, item));
     next = page.metadata?.continue;
   } while (next);

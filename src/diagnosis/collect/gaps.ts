@@ -1,6 +1,6 @@
 import { statusOf } from '../../kube/client.ts';
-import { within } from '../../kube/proof/run.ts';
 import { codeOf, messageOf } from '../../model/error.ts';
+import { withTimeout } from '../../util/deadline.ts';
 import type { Gap } from '../snapshot.ts';
 
 export type Attempt<T> =
@@ -13,7 +13,7 @@ export async function attempt<T>(
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<Attempt<T>> {
   try {
-    return { value: await within(timeoutMs, work, signal) };
+    return { value: await withTimeout(timeoutMs, work, signal) };
   } catch (error) {
     signal.throwIfAborted();
     return { error: error instanceof Error ? error : new Error(messageOf(error)) };

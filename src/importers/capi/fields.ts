@@ -18,9 +18,6 @@ export function settle(field: Field, ...paths: string[]): void {
   for (const path of paths) field.at(path).settle();
 }
 
-/** Undefined for an empty list, so that the spec does not show it. */
-export const some = <T>(items: readonly T[]): readonly T[] | undefined => (items.length > 0 ? items : undefined);
-
 export const isBase64 = (text: string): boolean =>
   /^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$/.test(text.replace(/\s/g, ''));
 

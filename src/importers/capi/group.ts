@@ -1,7 +1,7 @@
-import type { Draft } from '../draft.ts';
+import { type Draft, some } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { contentsOf } from './contents.ts';
-import { durationIn, first, some } from './fields.ts';
+import { durationIn, first } from './fields.ts';
 import type { Pool } from './layout.ts';
 import type { Context, Machines } from './providers/provider.ts';
 import { registrationOf } from './registration.ts';

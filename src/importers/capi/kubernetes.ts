@@ -1,7 +1,7 @@
-import type { Draft } from '../draft.ts';
+import { type Draft, some } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { hasJinja, isCloudConfig, JINJA } from './boilerplate.ts';
-import { settle, some } from './fields.ts';
+import { settle } from './fields.ts';
 import { carriedFlags, flagsIn } from './flags.ts';
 
 /** kubeadm mounts this folder itself. */

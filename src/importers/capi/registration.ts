@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { CONTROL_PLANE_TAINT } from '../../kube/objects.ts';
 import { plainValue } from '../../util/yaml.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
@@ -10,8 +11,6 @@ import type { Pool } from './layout.ts';
 /** The labels of a Machine that Cluster API copies to its Node. */
 const SYNCED =
   /^(node-role\.kubernetes\.io|([^/]+\.)?(node-restriction\.kubernetes\.io|node\.cluster\.x-k8s\.io))(\/|$)/;
-
-const CONTROL_PLANE_TAINT = { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' };
 
 /** The first control plane's comes last, and so wins. */
 function registrationsOf(config: Field, isControlPlane: boolean): Field[] {

@@ -1,11 +1,11 @@
 import { isLabelKey, labelValue } from '../../spec/schema/fields.ts';
 import { minorOf } from '../../spec/versions.ts';
-import type { Draft } from '../draft.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { nameThatFits } from '../lift.ts';
 import { kubeletConfig } from './kubelet.ts';
 import type { MachineSettings, Reading, SourceGroup } from './platform.ts';
-import { integerOrZero, loseSlip, oneOf, required, unlessEmpty } from './rules.ts';
+import { integerOrZero, loseSlip, oneOf, required } from './rules.ts';
 
 /** The control plane, external etcd if there is any, and the worker groups, with their sizes checked. */
 export function sourceGroups(reading: Reading): SourceGroup[] {

@@ -1,8 +1,9 @@
 import { X509Certificate } from 'node:crypto';
+import { unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { bottlerocketKubeletConfig } from './kubelet.ts';
 import type { MachineSettings, SourceGroup } from './platform.ts';
-import { oneOf, required, unlessEmpty } from './rules.ts';
+import { oneOf, required } from './rules.ts';
 
 const FAMILIES = ['bottlerocket', 'ubuntu', 'redhat'] as const;
 const SYSCTL_FILE = '/etc/sysctl.d/90-cluster.conf';

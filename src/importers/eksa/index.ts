@@ -1,5 +1,5 @@
 import { conform } from '../conform.ts';
-import type { Draft } from '../draft.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
 import type { Importer } from '../importer.ts';
 import { readProxy, readRegistry } from './egress.ts';
@@ -8,7 +8,7 @@ import { readNetwork } from './network.ts';
 import { isBookkeeping, Objects } from './objects.ts';
 import type { Platform, Reading, ReadPlatform, SourceGroup } from './platform.ts';
 import { readGitOps } from './references.ts';
-import { nameFault, required, unlessEmpty } from './rules.ts';
+import { nameFault, required } from './rules.ts';
 import { loseTheRest, readKubernetes, readRepair } from './settings.ts';
 import { CLUSTER } from './shapes.ts';
 import { readTinkerbell } from './tinkerbell.ts';

@@ -1,8 +1,8 @@
 import { isCidr, networkOf, prefixOf } from '../../util/cidr.ts';
-import type { Draft } from '../draft.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
 import type { Reading } from './platform.ts';
-import { loseSlip, oneOf, unlessEmpty } from './rules.ts';
+import { loseSlip, oneOf } from './rules.ts';
 
 const DEFAULT_NODE_MASK = 24;
 

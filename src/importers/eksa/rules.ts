@@ -25,10 +25,6 @@ export function checkUrl(field: Field): void {
   if (text !== undefined && !URL.canParse(text)) field.refuse('is not a URL', 'Begin it with http:// or https://.');
 }
 
-/** A draft leaves out what is undefined, and the defaults then apply. */
-export const unlessEmpty = <T extends object>(value: T): T | undefined =>
-  Object.values(value).some((each) => each !== undefined) ? value : undefined;
-
 export function nameFault(name: string): { says: string; fix: string } | undefined {
   if (!/^[a-zA-Z][a-zA-Z0-9-]+$/.test(name)) {
     return { says: 'is not a valid cluster name', fix: 'Begin with a letter, and go on with letters, digits and "-".' };

@@ -1,11 +1,11 @@
 import { parseDocument } from 'yaml';
 import { isHost } from '../../spec/schema/fields.ts';
 import { durationOf } from '../../util/duration.ts';
-import type { Draft } from '../draft.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
 import type { Reading } from './platform.ts';
 import { readIdentity } from './references.ts';
-import { required, unlessEmpty } from './rules.ts';
+import { required } from './rules.ts';
 
 /** Flags that the native spec has fields for. */
 const AUDIT_FLAGS: Readonly<Record<string, string>> = {

@@ -1,6 +1,6 @@
 import { isAddress } from '../../util/cidr.ts';
 import { conform } from '../conform.ts';
-import type { Draft } from '../draft.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { familyOf, hostOs, refuseMixedFamilies } from './host-os.ts';
 import {
@@ -11,7 +11,7 @@ import {
   type ReadPlatform,
   type SourceGroup,
 } from './platform.ts';
-import { oneOf, required, unlessEmpty } from './rules.ts';
+import { oneOf, required } from './rules.ts';
 import { VSPHERE_DATACENTER } from './shapes.ts';
 
 const PLACE = ['computeCluster', 'resourcePool', 'datastore', 'folder', 'network'] as const;

@@ -1,8 +1,8 @@
-import type { Draft } from '../draft.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { FEATURE_FILES, type Features } from './features.ts';
 import type { Network } from './network.ts';
-import { kubeletOf, unlessEmpty } from './nodes.ts';
+import { kubeletOf } from './nodes.ts';
 import type { Project } from './project.ts';
 
 function flagsOf(component: Field): Record<string, Draft> {

@@ -1,15 +1,8 @@
+import { CONTROL_PLANE_TAINT } from '../../kube/objects.ts';
 import { isAddress } from '../../util/cidr.ts';
-import type { Draft } from '../draft.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
-import {
-  CONTROL_PLANE_TAINT,
-  familyOf,
-  type KubeletConfig,
-  kubeletOf,
-  labelsOf,
-  taintsOf,
-  unlessEmpty,
-} from './nodes.ts';
+import { familyOf, type KubeletConfig, kubeletOf, labelsOf, taintsOf } from './nodes.ts';
 import { controlPlaneOutput, type Project, workingPath } from './project.ts';
 
 /** A host's fields by the manifest's names, wherever they stand. */

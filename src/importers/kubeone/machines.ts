@@ -1,4 +1,4 @@
-import type { Draft } from '../draft.ts';
+import { type Draft, some } from '../draft.ts';
 import type { Field } from '../field.ts';
 
 /** A `cloudProviderSpec` of machine-controller, with references to other objects followed. */
@@ -14,7 +14,6 @@ export interface Placement {
 
 /** Zero means "not set". */
 const amount = (field: Field): Draft => field.as(field.integer() || undefined);
-const some = (items: readonly Draft[]): Draft => (items.length > 0 ? items : undefined);
 const when = (field: Field, value: Draft): Draft => (field.boolean() ? field.as(value) : undefined);
 
 function networksOf(spec: CloudSpec, single: string, subnet?: Field): Draft {

@@ -1,7 +1,6 @@
 import { familyOf, isCidr, prefixOf } from '../../util/cidr.ts';
-import type { Draft } from '../draft.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
-import { unlessEmpty } from './nodes.ts';
 import { loseSetting, type Project } from './project.ts';
 
 export interface Network {

@@ -1,8 +1,7 @@
+import { CONTROL_PLANE_TAINT } from '../../kube/objects.ts';
 import type { Draft } from '../draft.ts';
 import type { Field } from '../field.ts';
 import type { Project } from './project.ts';
-
-export const CONTROL_PLANE_TAINT = { key: 'node-role.kubernetes.io/control-plane', effect: 'NoSchedule' };
 
 /** Undefined if they are left out, which is not the same as none. */
 export function taintsOf({ manifest }: Project, taints: Field): Draft[] | undefined {
@@ -90,6 +89,3 @@ export function kubeletOf(settings: Field, prefix: string = ''): KubeletConfig {
   });
   return Object.fromEntries(entries);
 }
-
-export const unlessEmpty = <T extends object>(value: T): T | undefined =>
-  Object.values(value).some((each) => each !== undefined) ? value : undefined;

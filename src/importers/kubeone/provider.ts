@@ -1,9 +1,8 @@
 import type { SecretRef } from '../../spec/schema.ts';
-import type { Draft } from '../draft.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
 import type { Login } from './hosts.ts';
 import { type CloudSpec, MACHINES } from './machines.ts';
-import { unlessEmpty } from './nodes.ts';
 import {
   controlPlaneOutput,
   firstOf,

@@ -1,8 +1,7 @@
 import { isMapping } from '../../util/mapping.ts';
 import { plainValue } from '../../util/yaml.ts';
-import type { Draft } from '../draft.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
-import { unlessEmpty } from './nodes.ts';
 import { controlPlaneOutput, isSecret, type Project, secretInCredentials, secretInManifest } from './project.ts';
 import { configReference } from './provider.ts';
 import { readSecretYaml } from './read.ts';

@@ -1,9 +1,10 @@
-import type { Draft } from '../draft.ts';
+import { CONTROL_PLANE_TAINT } from '../../kube/objects.ts';
+import { type Draft, unlessEmpty } from '../draft.ts';
 import type { Field } from '../field.ts';
 import { nameThatFits } from '../lift.ts';
 import { loginOf, type Login } from './hosts.ts';
 import { type CloudSpec, MACHINES } from './machines.ts';
-import { CONTROL_PLANE_TAINT, familyOf, kubeletOf, labelsOf, taintsOf, unlessEmpty } from './nodes.ts';
+import { familyOf, kubeletOf, labelsOf, taintsOf } from './nodes.ts';
 import type { Project } from './project.ts';
 import { machineCloud } from './read.ts';
 

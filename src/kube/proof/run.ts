@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Task } from '../../engine/step.ts';
 import { codeOf, messageOf } from '../../model/error.ts';
 import type { Check } from '../../model/results.ts';
+import { withTimeout } from '../../util/deadline.ts';
 import { statusOf } from '../client.ts';
 import type { ProofTarget } from './target.ts';
 
@@ -32,26 +33,6 @@ export function verdictOf(error: unknown, status: 'failed' | 'unknown', context?
   const denied = statusOf(error) === 401 || (statusOf(error) === 403 && /User ".*" cannot /.test(detail));
   if (denied) return unknown(detail, DENIAL_GRACE_MS);
   return { status, detail, ...(codeOf(error) === 'API_TLS' && { graceMs: DENIAL_GRACE_MS }) };
-}
-
-/** Gives `work` a signal that also fires after `timeoutMs`. */
-export async function within<T>(
-  timeoutMs: number,
-  work: (signal: AbortSignal) => Promise<T>,
-  parent?: AbortSignal,
-): Promise<T> {
-  parent?.throwIfAborted();
-  const controller = new AbortController();
-  setMaxListeners(0, controller.signal);
-  const timer = setTimeout(() => controller.abort(new Error(`no answer within ${timeoutMs / 1000} s`)), timeoutMs);
-  const abort = (): void => controller.abort(parent?.reason);
-  parent?.addEventListener('abort', abort);
-  try {
-    return await work(controller.signal);
-  } finally {
-    clearTimeout(timer);
-    parent?.removeEventListener('abort', abort);
-  }
 }
 
 /** Lets many checks poll one source. A result is reused for `maxAgeMs`, or for as long as it took if `slowDown`. */
@@ -136,7 +117,7 @@ export class Run {
     if (this.#calls < MAX_CALLS) this.#calls++;
     else await new Promise<void>((resolve) => this.#queue.push(resolve));
     try {
-      return await within(timeoutMs, work, this.signal);
+      return await withTimeout(timeoutMs, work, this.signal);
     } finally {
       const next = this.#queue.shift();
       if (next) next();
@@ -145,13 +126,13 @@ export class Run {
   }
 
   list<T>(path: string): Promise<T[]> {
-    return within(20_000, (signal) => this.target.endpoint.list<T>(path, signal), this.signal);
+    return withTimeout(20_000, (signal) => this.target.endpoint.list<T>(path, signal), this.signal);
   }
 
   /** A write that an interrupt does not cut short, since the clean-up could otherwise overtake it. */
   write<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     this.signal.throwIfAborted();
-    const writing = within(35_000, work);
+    const writing = withTimeout(35_000, work);
     this.#writes.push(writing);
     return writing;
   }
@@ -218,7 +199,9 @@ export class Run {
     const late = sleep(3000, undefined, { signal: patience.signal }).catch(() => undefined);
     await Promise.race([Promise.allSettled(this.#writes), late]);
     patience.abort();
-    const results = await within(10_000, (signal) => Promise.allSettled(this.#undo.map(async (undo) => undo(signal))));
+    const results = await withTimeout(10_000, (signal) =>
+      Promise.allSettled(this.#undo.map(async (undo) => undo(signal))),
+    );
     return results.flatMap((result) => (result.status === 'rejected' ? [messageOf(result.reason)] : []));
   }
 

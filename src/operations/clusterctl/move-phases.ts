@@ -9,9 +9,9 @@ import { asStep } from '../../engine/as-step.ts';
 import type { Task } from '../../engine/step.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { KubeObject } from '../../kube/objects.ts';
-import { within } from '../../kube/proof/run.ts';
 import { refuseOnErrors, SlipwayError, usageError } from '../../model/error.ts';
 import type { Finding, Subject } from '../../model/finding.ts';
+import { withTimeout } from '../../util/deadline.ts';
 import type { Context } from '../context.ts';
 
 export interface MoveRequest {
@@ -105,7 +105,7 @@ export async function undoingPause<T>({ api, kinds, move }: Origin, work: () => 
     return await work();
   } catch (error) {
     // If this fails too, the marks are still there for the next run.
-    await within(UNDO_MS, (signal) => resume(api, kinds, move, signal)).catch(() => undefined);
+    await withTimeout(UNDO_MS, (signal) => resume(api, kinds, move, signal)).catch(() => undefined);
     throw error;
   }
 }

@@ -1,12 +1,13 @@
 import type { Snapshot } from '../../diagnosis/snapshot.ts';
 import { amend, type Explain } from '../../engine/execution.ts';
 import type { RunOptions } from '../../engine/run.ts';
-import { shared, within } from '../../kube/proof/run.ts';
+import { shared } from '../../kube/proof/run.ts';
 import type { Cause } from '../../model/cause.ts';
 import { codeOf, SlipwayError } from '../../model/error.ts';
 import type { Subject } from '../../model/finding.ts';
 import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
 import type { Lock } from '../../state/store.ts';
+import { withTimeout } from '../../util/deadline.ts';
 import { examine, type Examination, type Source } from '../examine.ts';
 import { redactedDiagnosis } from '../redaction.ts';
 import { leaveBundle } from '../support-bundle.ts';
@@ -29,7 +30,7 @@ interface Look {
 }
 
 const look = (source: Source, depth: Examination['depth'], outer?: AbortSignal): Promise<Look> =>
-  within(
+  withTimeout(
     LOOK_MS,
     async (signal) => {
       const snapshot = await examine(source, { depth, changing: true }, { signal, progress: () => undefined });

@@ -2,9 +2,10 @@ import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Dispatcher, request } from 'undici';
 import { codeOf, isTransient, messageOf, type Problem, SlipwayError } from '../../model/error.ts';
+import { abortable } from '../../util/deadline.ts';
 import type { Bytes } from '../cache.ts';
 import type { RegistryCredentials } from '../request.ts';
-import { openRoutes, type RouteOptions, untilAborted, UNTRUSTED } from './routes.ts';
+import { openRoutes, type RouteOptions, UNTRUSTED } from './routes.ts';
 
 export interface HttpOptions extends RouteOptions {
   readonly signal: AbortSignal;
@@ -113,9 +114,9 @@ export class Http {
     const timeouts = { headersTimeout: stallMs, bodyTimeout: stallMs };
     const upload = call.body && Readable.from(call.body(), { objectMode: false });
     const target = `${shown(url)}${url.search}`;
-    const { statusCode, headers, body } = await untilAborted(
-      signal,
+    const { statusCode, headers, body } = await abortable(
       request(target, { ...call, ...timeouts, body: upload, signal, dispatcher: this.#dispatcherFor(url) }),
+      signal,
     ).catch((cause: unknown) => fail(cause, `${url.origin} cannot be reached`));
     // A reader hears of the error by itself; this covers the time before one has started.
     body.on('error', () => undefined);

@@ -95,15 +95,6 @@ function judgingPool(
   return new Pool(origin, { ...settings, connect });
 }
 
-/** undici does not notice an abort while it is still connecting. */
-export function untilAborted<T>(signal: AbortSignal, work: Promise<T>): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    signal.addEventListener('abort', abort, { once: true });
-    void work.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
-}
-
 /** undici compares NO_PROXY's entries as names only. */
 function inListedRange(noProxy: string, { hostname }: URL): boolean {
   const familyOf = (address: string): 'ipv4' | 'ipv6' => (isIP(address) === 4 ? 'ipv4' : 'ipv6');

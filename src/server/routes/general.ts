@@ -1,10 +1,10 @@
 import { readFile } from 'node:fs/promises';
 import * as z from 'zod';
 import { ownVersion } from '../../cli/version.ts';
+import { PROVIDER_WORDS } from '../../spec/provider-words.ts';
 import { starterSpec } from '../../spec/starter.ts';
 import { packagePath } from '../../util/assets.ts';
 import * as answers from '../answers.ts';
-import { PROVIDER_WORDS } from '../config.ts';
 import { checked } from '../errors.ts';
 import { openApi } from '../openapi.ts';
 import { type Route, route, tenantRoute } from '../route.ts';

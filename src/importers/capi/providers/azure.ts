@@ -1,6 +1,6 @@
-import type { Draft } from '../../draft.ts';
+import { type Draft, some } from '../../draft.ts';
 import type { Field } from '../../field.ts';
-import { absent, first, fromBase64, isBase64, settle, some } from '../fields.ts';
+import { absent, first, fromBase64, isBase64, settle } from '../fields.ts';
 import type { Pool } from '../layout.ts';
 import { referenceTo, secretIn } from '../secrets.ts';
 import { cloudControllerOf, type Context, type Machines, type Provider } from './provider.ts';

@@ -1,6 +1,6 @@
-import type { Draft } from '../../draft.ts';
+import { type Draft, some } from '../../draft.ts';
 import type { Field } from '../../field.ts';
-import { first, some } from '../fields.ts';
+import { first } from '../fields.ts';
 import { referenceTo, secretIn } from '../secrets.ts';
 import { cloudControllerOf, type Context, type Machines, type Provider } from './provider.ts';
 

@@ -1,6 +1,6 @@
-import type { Draft } from '../../draft.ts';
+import { type Draft, some } from '../../draft.ts';
 import type { Field } from '../../field.ts';
-import { absent, first, settle, some } from '../fields.ts';
+import { absent, first, settle } from '../fields.ts';
 import type { Objects } from '../objects.ts';
 import { secretIn } from '../secrets.ts';
 import { cloudControllerOf, type Context, type Machines, type Provider, shared } from './provider.ts';

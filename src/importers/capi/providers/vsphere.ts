@@ -1,7 +1,7 @@
 import { isCidr, nthAddress, prefixOf } from '../../../util/cidr.ts';
-import type { Draft } from '../../draft.ts';
+import { type Draft, some } from '../../draft.ts';
 import type { Field } from '../../field.ts';
-import { absent, settle, some } from '../fields.ts';
+import { absent, settle } from '../fields.ts';
 import type { Pool } from '../layout.ts';
 import { kindOf, nameOf, type Objects } from '../objects.ts';
 import { referenceTo, secretIn } from '../secrets.ts';

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { untilAborted } from '../../../release/upstream/routes.ts';
+import { abortable } from '../../../util/deadline.ts';
 
 /** A login that all calls share, and that the first call to find it expired replaces. */
 export class Session<T> {
@@ -23,7 +23,7 @@ export class Session<T> {
         if (this.#current === used) this.#current = undefined;
       };
       used.catch(forget);
-      const session = await untilAborted(signal, used);
+      const session = await abortable(used, signal);
       try {
         return await work(session);
       } catch (error) {
