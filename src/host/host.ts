@@ -4,6 +4,8 @@ import type { Output } from '../util/process.ts';
 export interface ExecOptions {
   readonly signal: AbortSignal;
   readonly input?: string | Readable;
+  /** What a script is for, since its command says only `sh -s`. */
+  readonly purpose?: string;
 }
 
 export interface Terminal {

@@ -38,7 +38,7 @@ export function wrapScript({ text, lock, beforeLock = '' }: Omit<Script, 'purpos
 
 /** Runs a script as root, and leaves its exit code to the caller. */
 export const tryScript = (host: Host, script: Script, signal: AbortSignal): Promise<Output> =>
-  host.exec(['sh', '-s'], { signal, input: wrapScript(script) });
+  host.exec(['sh', '-s'], { signal, input: wrapScript(script), purpose: script.purpose });
 
 /** Runs a script as root and returns what it printed. */
 export async function runScript(host: Host, script: Script, signal: AbortSignal): Promise<string> {

@@ -15,7 +15,7 @@ import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 import type { Lock } from '../state/store.ts';
 import { Once } from '../util/once.ts';
 import { Clients } from './clients.ts';
-import type { Context } from './context.ts';
+import { type Context, contextFor } from './context.ts';
 import { RecordCopies } from './record-copy.ts';
 import { releaseRequest } from './release-request.ts';
 import { groupOf, requestFor } from './roster.ts';
@@ -57,9 +57,10 @@ export class Session {
   }
 
   /** Runs `use` with a session, and closes its connections afterwards. */
-  static async over<T>(context: Context, record: ClusterRecord, use: (session: Session) => Promise<T>): Promise<T> {
+  static async over<T>(outer: Context, record: ClusterRecord, use: (session: Session) => Promise<T>): Promise<T> {
+    const context = await contextFor(outer, record);
     const session = new Session(context, record);
-    const provider = await openProvider({
+    const provider = await (context.openProvider ?? openProvider)({
       clusterId: record.id,
       cluster: record.cluster,
       version: record.targetVersion ?? record.version,
