@@ -9,6 +9,7 @@ import { hostPort } from '../../util/address.ts';
 import { forPrograms } from '../../util/confined.ts';
 import type { Output } from '../../util/process.ts';
 import type { Container, Engine } from './engine.ts';
+import type { Shells } from './shells.ts';
 
 /** How the engines say that they, and not the command, failed. */
 const ENGINE_ERROR =
@@ -20,17 +21,22 @@ export class ContainerHost implements Host {
   readonly #engine: Engine;
   readonly #container: Pick<Container, 'id' | 'ports'>;
   readonly #address: string | undefined;
+  readonly #shells: Shells | undefined;
 
-  constructor(engine: Engine, container: Pick<Container, 'id' | 'name' | 'ports'>, address?: string) {
+  constructor(engine: Engine, container: Pick<Container, 'id' | 'name' | 'ports'>, address?: string, shells?: Shells) {
     this.name = container.name;
     this.#engine = engine;
     this.#container = container;
     this.#address = address;
+    this.#shells = shells;
   }
 
   async exec(command: readonly string[], options: ExecOptions): Promise<Output> {
     const args = ['exec', ...(options.input === undefined ? [] : ['--interactive']), this.#container.id, ...command];
-    const output = await this.#engine.try(args, options);
+    const { input, signal } = options;
+    const output = await (this.#shells && typeof input === 'string' && !input.includes('\0')
+      ? this.#shells.run(command, input, signal)
+      : this.#engine.try(args, options));
     if (output.killedBy) {
       throw new SlipwayError(`The connection to ${this.name} was lost: ${this.#engine.name} got ${output.killedBy}.`, {
         code: 'CONTAINER_ENGINE_FAILED',

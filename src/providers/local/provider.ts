@@ -14,9 +14,10 @@ import { checkComputer, chooseEngine, engineIdentity } from './checks.ts';
 import { awaitEarlierCalls } from './earlier-calls.ts';
 import { CLUSTER_ID_LABEL, CLUSTER_NAME_LABEL, type Container, Engine, type EngineName, ROLE_LABEL } from './engine.ts';
 import { ContainerHost } from './host.ts';
-import { ensureNetwork } from './network.ts';
+import { ensureNetwork, removeNetwork } from './network.ts';
 import { BOOT, ensureNodeImage } from './node-image.ts';
 import { groupFlags, limitFlags, nodeFlags } from './run-flags.ts';
+import { type Shells, shellsIn } from './shells.ts';
 
 const ORDINAL_LABEL = 'dev.slipway.ordinal';
 const PUBLISHED_PORTS = { 'control-plane': [6443, 2379], etcd: [2379], worker: [] } as const;
@@ -31,6 +32,7 @@ export class LocalProvider implements Provider {
   readonly #context: ProviderContext;
   readonly #name: string;
   readonly #containers = new Map<string, Container>();
+  readonly #shells = new Map<string, Shells>();
   readonly #image = new Once<string>();
   readonly #takenPorts = new Once<Set<number>>();
 
@@ -153,25 +155,29 @@ export class LocalProvider implements Provider {
   }
 
   async removeMachine({ name, identity }: Machine): Promise<void> {
+    this.#shells.get(identity)?.close();
     await this.#engine.remove([identity]);
     this.#containers.delete(name);
   }
 
   async removeInfrastructure({ signal }: Task): Promise<void> {
+    await this.close();
     const label = `${CLUSTER_ID_LABEL}=${this.#context.clusterId}`;
     await this.#engine.remove((await this.#engine.containers(label, signal)).map(({ id }) => id));
     this.#containers.clear();
-    for (const { name, labels } of await this.#engine.networks(signal)) {
-      if (labels[CLUSTER_ID_LABEL] === this.#context.clusterId) await this.#engine.call(['network', 'rm', name]);
-    }
+    await removeNetwork(this.#engine, this.#networkName, this.#context.clusterId, signal);
   }
 
   host({ name, identity, addresses }: Machine): Host {
     const container = this.#containers.get(name) ?? { id: identity, name, ports: new Map() };
-    return new ContainerHost(this.#engine, container, addresses[0]);
+    const shells = this.#shells.get(container.id) ?? shellsIn(this.#engine, container.id);
+    this.#shells.set(container.id, shells);
+    return new ContainerHost(this.#engine, container, addresses[0], shells);
   }
 
-  async close(): Promise<void> {}
+  async close(): Promise<void> {
+    for (const shells of this.#shells.values()) shells.close();
+  }
 
   get #engine(): Engine {
     return new Engine((this.#context.recall('engine') ?? 'podman') as EngineName, this.#context.env);
@@ -277,6 +283,7 @@ export class LocalProvider implements Provider {
   async #stop(name: string): Promise<void> {
     const container = this.#containers.get(name);
     if (!container) return;
+    this.#shells.get(container.id)?.close();
     // systemd gets a few seconds; it would wait a minute for the API server's clients.
     await this.#engine.call(['stop', '-t', '5', container.id]);
     this.#containers.set(name, { ...container, running: false });
