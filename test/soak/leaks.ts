@@ -17,7 +17,9 @@ const ENGINE_FOLDERS = [
   '/run/netns',
   '/etc/cni/net.d',
   '/etc/containers/networks',
+  '/var/lib/cni/networks',
   '/var/lib/cni/results',
+  '/run/libpod/exits',
 ];
 
 /** What the engine sets up at its first use, and keeps for all containers to come. */

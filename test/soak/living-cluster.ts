@@ -36,7 +36,10 @@ export class LivingCluster {
   async create(): Promise<void> {
     this.edit({});
     this.#kept = [];
-    assertProven(await this.#user.run('apply', '-f', this.cluster.file, '--yes'));
+    const created = await this.#user.run('apply', '-f', this.cluster.file, '--yes');
+    assertProven(created);
+    // The time may include building the node image.
+    this.#user.creationSeconds = Math.min(created.seconds, 30);
   }
 
   /** A Secret, so that the key that encrypts it has to survive too. */

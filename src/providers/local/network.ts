@@ -1,8 +1,14 @@
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
 import { SlipwayError } from '../../model/error.ts';
 import { familyOf } from '../../util/cidr.ts';
+import { ignoring } from '../../util/files.ts';
 import type { ProviderContext } from '../provider.ts';
 import { freeSubnet, hostRanges, ipv6Subnet } from './addressing.ts';
-import type { Engine } from './engine.ts';
+import { CLUSTER_ID_LABEL, type Engine } from './engine.ts';
+
+/** Podman's CNI backend keeps a folder of leases here for each network, and never removes it. */
+const CNI_LEASES = '/var/lib/cni/networks';
 
 /** Makes the cluster's network unless it exists, and returns its subnets. */
 export async function ensureNetwork(
@@ -42,4 +48,17 @@ export async function ensureNetwork(
   // Another cluster may have taken the subnet a moment ago; the next attempt then picks the one after it.
   if (output.exitCode !== 0) throw engine.failure(args, output, !fixed && /already used|overlaps/.test(output.stderr));
   return subnets;
+}
+
+export async function removeNetwork(
+  engine: Engine,
+  name: string,
+  clusterId: string,
+  signal: AbortSignal,
+): Promise<void> {
+  for (const network of await engine.networks(signal)) {
+    if (network.labels[CLUSTER_ID_LABEL] === clusterId) await engine.call(['network', 'rm', network.name]);
+  }
+  if (engine.name === 'podman')
+    await rm(join(CNI_LEASES, name), { recursive: true, force: true }).catch(ignoring('EACCES', 'EPERM', 'EROFS'));
 }
