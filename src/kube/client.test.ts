@@ -18,12 +18,17 @@ import { Http } from './http.ts';
 
 const identity = selfSigned('127.0.0.1');
 const { signal } = new AbortController();
-type Handler = (url: URL, request: IncomingMessage, body: string) => [number, unknown] | undefined;
+type Handler = (
+  url: URL,
+  request: IncomingMessage,
+  body: string,
+) => [number, unknown, Record<string, string>?] | undefined;
 
 async function serve(handle: Handler) {
   const server = createServer(identity, async (request, response) => {
     const reply = handle(new URL(request.url ?? '', 'https://127.0.0.1'), request, await text(request));
-    if (reply) response.writeHead(reply[0]).end(typeof reply[1] === 'string' ? reply[1] : JSON.stringify(reply[1]));
+    if (reply)
+      response.writeHead(reply[0], reply[2]).end(typeof reply[1] === 'string' ? reply[1] : JSON.stringify(reply[1]));
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   onTestFinished(() => void server.close().closeAllConnections());
@@ -47,6 +52,37 @@ describe('KubeClient', () => {
         : { items: ['first'], metadata: { continue: 'a+b' } },
     ]);
     expect(await client.list('/pods?labelSelector=app', signal)).toEqual(['first', 'app']);
+  });
+
+  test('lists in one piece when its pages have expired', async () => {
+    const { client } = await serve(({ searchParams }) => {
+      if (searchParams.has('continue')) return [410, { kind: 'Status', reason: 'Expired' }];
+      const paged = searchParams.has('limit');
+      return [200, paged ? { items: ['gone'], metadata: { continue: 'a' } } : { items: [searchParams.get('q')] }];
+    });
+    expect(await client.list('/pods?q=whole', signal)).toEqual(['whole']);
+  });
+
+  test('sends a throttled request again after the pause that was asked for', async () => {
+    const times: number[] = [];
+    const { client } = await serve((_url, _request, body) =>
+      times.push(performance.now()) === 1 ? [429, 'Too many requests', { 'retry-after': '1' }] : [201, body],
+    );
+    expect(await client.create('/pods', { a: 1 }, signal)).toEqual({ a: 1 });
+    expect(times[1]! - times[0]!).toBeGreaterThan(900);
+  });
+
+  test.each([
+    ['0', false, 11],
+    ['0', true, 1],
+    ['3600', false, 1],
+  ])('gives up on throttling with Retry-After %s (once: %s) after %i requests', async (pause, single, expected) => {
+    let count = 0;
+    const { client } = await serve(() => [429, `request ${++count}`, { 'retry-after': pause }]);
+    await expect(client.create('/pods', {}, signal, { once: single })).rejects.toMatchObject({
+      transient: true,
+      message: `request ${expected}`,
+    });
   });
 
   test("takes only the API server's 404 for absence", async () => {
@@ -139,7 +175,7 @@ test('an etcd member without a leader is not healthy', async () => {
   );
   const etcd = new EtcdClient(connection);
   expect(await etcd.status(signal)).toMatchObject({ memberId: '18446744073709551615', leader: undefined });
-  expect(await etcd.healthy(signal)).toBe(false);
+  await expect(etcd.read(signal)).rejects.toMatchObject({ transient: true });
   etcd.close();
 });
 

@@ -2,7 +2,7 @@ import { SlipwayError } from '../model/error.ts';
 import type { Output } from '../util/process.ts';
 import type { Connection } from './connection.ts';
 import { execInPod } from './exec.ts';
-import { Http, HttpError, statusOf } from './http.ts';
+import { Http, HttpError, type HttpRequest, statusOf } from './http.ts';
 import type { KubeObject } from './objects.ts';
 
 export { HttpError, statusOf };
@@ -74,20 +74,29 @@ export class KubeClient {
   async list<T>(path: string, signal: AbortSignal): Promise<T[]> {
     const items: T[] = [];
     let next: string | undefined;
-    do {
-      const page = await this.get<Page<T>>(withQuery(path, { limit: '500', ...(next && { continue: next }) }), signal);
-      for (const item of page.items ?? []) items.push(item);
-      next = page.metadata?.continue;
-    } while (next);
-    return items;
+    try {
+      do {
+        const page = await this.get<Page<T>>(
+          withQuery(path, { limit: '500', ...(next && { continue: next }) }),
+          signal,
+        );
+        for (const item of page.items ?? []) items.push(item);
+        next = page.metadata?.continue;
+      } while (next);
+      return items;
+    } catch (error) {
+      if (!next || statusOf(error) !== 410) throw error;
+      // etcd has compacted the revision that the pages were of. A list in one piece cannot expire.
+      return (await this.get<Page<T>>(path, signal)).items ?? [];
+    }
   }
 
   text(path: string, signal: AbortSignal): Promise<string> {
     return this.#http.text({ method: 'GET', path }, signal);
   }
 
-  create<T>(path: string, body: unknown, signal: AbortSignal): Promise<T> {
-    return this.#http.json({ method: 'POST', path, body }, signal);
+  create<T>(path: string, body: unknown, signal: AbortSignal, options?: Pick<HttpRequest, 'once'>): Promise<T> {
+    return this.#http.json({ method: 'POST', path, body, ...options }, signal);
   }
 
   replace<T>(path: string, body: unknown, signal: AbortSignal): Promise<T> {

@@ -69,7 +69,8 @@ async function evict(api: KubeClient, pod: Pod, signal: AbortSignal): Promise<st
   const body = { metadata: { name, namespace }, deleteOptions: { preconditions: { uid } } };
   const path = `/api/v1/${namespaceOf(pod)}/pods/${encodeURIComponent(name)}/eviction`;
   try {
-    await api.create(path, { apiVersion: 'policy/v1', kind: 'Eviction', ...body }, signal);
+    // A budget that has not been counted yet asks for a pause of ten seconds, which would hold up the whole round.
+    await api.create(path, { apiVersion: 'policy/v1', kind: 'Eviction', ...body }, signal, { once: true });
     return undefined;
   } catch (error) {
     const status = statusOf(error);

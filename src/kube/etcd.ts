@@ -1,4 +1,4 @@
-import { isTransient, messageOf, SlipwayError } from '../model/error.ts';
+import { messageOf, SlipwayError } from '../model/error.ts';
 import type { Connection } from './connection.ts';
 import { Http, HttpError } from './http.ts';
 
@@ -138,17 +138,6 @@ export class EtcdClient {
   /** A linearizable read, which only succeeds when this member is part of a quorum. */
   async read(signal: AbortSignal): Promise<void> {
     await this.call('kv/range', { key: btoa('health'), count_only: true }, signal);
-  }
-
-  /** Whether `read` succeeds. A certificate error is thrown, since it says nothing about the member's health. */
-  async healthy(signal: AbortSignal): Promise<boolean> {
-    try {
-      await this.read(signal);
-      return true;
-    } catch (error) {
-      if (isTransient(error)) return false;
-      throw error;
-    }
   }
 
   close(): void {

@@ -4,12 +4,15 @@ import { Agent, request } from 'node:https';
 import { isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { checkServerIdentity, connect, createSecureContext, type SecureContext } from 'node:tls';
 import { codeOf, messageOf, type Problem, SlipwayError } from '../model/error.ts';
+import { pauseAskedBy } from '../util/retry-after.ts';
 import type { Connection } from './connection.ts';
 
 export const REQUEST_TIMEOUT_MS = 40_000;
 const CONNECT_TIMEOUT_MS = 10_000;
+const THROTTLED_RETRIES = 10;
 const MAX_REPLY_BYTES = 256 * 2 ** 20;
 
 export interface HttpRequest {
@@ -18,11 +21,14 @@ export interface HttpRequest {
   readonly body?: unknown;
   readonly contentType?: string;
   readonly timeoutMs?: number;
+  /** For a caller to whom a 429 is an answer, and who asks again by itself. */
+  readonly once?: boolean;
 }
 
 export interface HttpReply {
   readonly status: number;
   readonly text: string;
+  readonly retryAfter?: string | undefined;
 }
 
 /** The server answered, and said no. `body` is its parsed reply, for Kubernetes a Status. */
@@ -64,11 +70,19 @@ export class Http {
     return { 'user-agent': 'slipway', ...(await this.#connection.authorize?.()) };
   }
 
-  /** The body of a 2xx reply. Anything else is an error. */
+  /**
+   * The body of a 2xx reply. Anything else is an error. A 429 with Retry-After has had no effect, so it is sent again:
+   * a server gives that under load, and for some lists while it fills its cache after a start.
+   */
   async text(call: HttpRequest, signal: AbortSignal): Promise<string> {
-    const reply = await this.#send(call, await this.headers(), signal);
-    if (reply.status < 200 || reply.status > 299) throw this.refusal(call, reply);
-    return reply.text;
+    let patienceMs = call.timeoutMs ?? REQUEST_TIMEOUT_MS;
+    for (let retries = call.once ? 0 : THROTTLED_RETRIES; ; retries--) {
+      const reply = await this.#send(call, await this.headers(), signal);
+      if (reply.status >= 200 && reply.status <= 299) return reply.text;
+      const pauseMs = reply.status === 429 && retries > 0 ? pauseAskedBy(reply.retryAfter) : undefined;
+      if (pauseMs === undefined || (patienceMs -= pauseMs) < 0) throw this.refusal(call, reply);
+      await sleep(pauseMs, undefined, { signal }).catch(() => signal.throwIfAborted());
+    }
   }
 
   async json<T>(call: HttpRequest, signal: AbortSignal): Promise<T> {
@@ -183,7 +197,8 @@ export class Http {
           response.on('error', fail);
           response.on('end', () => {
             settle();
-            resolve({ status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString() });
+            const retryAfter = response.headers['retry-after'];
+            resolve({ status: response.statusCode ?? 0, text: Buffer.concat(chunks).toString(), retryAfter });
           });
         });
         current = sent;
