@@ -1,25 +1,34 @@
-// `npm run bench [-- ROUNDS]`: times the creation of examples/local-ha.yaml against the order of kubeadm's own guide.
-// `npm run bench -- upgrade`: times an upgrade against plain kubeadm's.
-// `npm run bench -- manager [CLUSTERS]`: measures one controller with a fleet on simulated machines.
-// `npm run bench -- diagnosis` times only the rules of `doctor`, which needs no cluster. A full run does that first.
-import { execFileSync } from 'node:child_process';
+// `npm run bench -- NAME [ROUNDS]` runs one benchmark, and `npm run bench` all of them. docs/performance.md has the methods.
+import { execFileSync, spawnSync } from 'node:child_process';
 import { BIN } from '../test/bed/cli.ts';
 import { needsOf } from '../test/bed/needs.ts';
 import { obstacle, runSealed, sweep } from '../test/bed/seal.ts';
 
-execFileSync('npx', ['tsx', 'bench/diagnosis.ts'], { stdio: 'inherit' });
-if (process.argv[2] === 'diagnosis') process.exit(0);
+/** Those that need no more than Node.js, and those that run real Kubernetes in a namespace with no route out. */
+const PLAIN = ['startup', 'diagnosis'];
+const REAL = ['scale', 'manager', 'create', 'upgrade'];
 
-const reason = obstacle();
-if (reason) {
-  console.error(`The benchmark builds real clusters, and ${reason}.`);
-  process.exit(1);
+async function run(name: string, args: readonly string[]): Promise<number> {
+  const command = ['npx', 'tsx', `bench/${name}.ts`, ...args];
+  if (PLAIN.includes(name)) return spawnSync('npx', command.slice(1), { stdio: 'inherit' }).status ?? 1;
+  const reason = obstacle();
+  if (reason) {
+    console.error(`The benchmark "${name}" runs real parts of Kubernetes, and ${reason}.`);
+    return 1;
+  }
+  execFileSync(process.execPath, [BIN, 'release', 'build', '--release-source=packages'], { stdio: ['ignore', 2, 2] });
+  if (name === 'upgrade') for (const prepare of needsOf('change/upgrade')) await prepare();
+  if (name === 'create' || name === 'upgrade') sweep();
+  return runSealed(command);
 }
-execFileSync(process.execPath, [BIN, 'release', 'build', '--release-source=packages'], { stdio: ['ignore', 2, 2] });
-if (process.argv[2] === 'manager')
-  process.exit(runSealed(['npx', 'tsx', 'bench/manager.ts', ...process.argv.slice(3)]));
-const upgrade = process.argv[2] === 'upgrade';
-if (upgrade) for (const prepare of needsOf('change/upgrade')) await prepare();
-sweep();
-if (upgrade) process.exit(runSealed(['npx', 'tsx', 'bench/upgrade.ts', ...process.argv.slice(3)]));
-process.exit(runSealed(['npx', 'tsx', 'bench/create.ts', ...process.argv.slice(2)]));
+
+const [chosen, ...args] = process.argv.slice(2);
+const all = [...PLAIN, ...REAL];
+if (chosen !== undefined && !all.includes(chosen)) {
+  console.error(`There is no benchmark "${chosen}". There are: ${all.join(', ')}.`);
+  process.exit(2);
+}
+for (const name of chosen === undefined ? all : [chosen]) {
+  console.log(`\n# ${name}`);
+  if ((await run(name, args)) !== 0) process.exitCode = 1;
+}

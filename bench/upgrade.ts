@@ -1,9 +1,10 @@
 // Times the upgrade of 3 + 2 from 1.33.4 to 1.34.3: Slipway's, with its drains and its proof, against plain kubeadm's.
-import { cpus } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { cachedRelease, TestCluster } from '../test/bed/cluster.ts';
 import { stageRelease, upgradeScripts } from '../test/bed/plain-upgrade.ts';
 import { podman } from '../test/bed/seal.ts';
+import { callShop, deployShop, writeAndRead } from '../test/bed/traffic.ts';
+import { describeComputer, inTurn, median } from './rounds.ts';
 
 const MACHINES = ['cp-1', 'cp-2', 'cp-3', 'general-1', 'general-2'];
 const next = await cachedRelease('1.34.3');
@@ -41,30 +42,49 @@ async function byKubeadm(cluster: TestCluster): Promise<void> {
   await retrying(() => cluster.kubectl(['rollout', 'status', '-n', 'kube-system', 'ds/kube-proxy', '--timeout=60s']));
 }
 
-/** Both sides start from a cluster that Slipway made. kubeadm's files are copied in untimed, which favours it. */
-async function measure(side: string): Promise<number> {
+async function seconds(work: () => Promise<unknown>): Promise<number> {
+  const started = performance.now();
+  await work();
+  return (performance.now() - started) / 1000;
+}
+
+/** Both sides start from a cluster that Slipway made. */
+async function onCluster<T>(measure: (cluster: TestCluster) => Promise<T>): Promise<T> {
   const cluster = new TestCluster('bench', specAt('1.33.4'));
   try {
     await cluster.apply();
-    if (side === 'kubeadm') for (const machine of MACHINES) stageRelease(cluster.machine(machine), next);
-    cluster.write(specAt(next.version));
-    const started = performance.now();
-    await (side === 'kubeadm' ? byKubeadm(cluster) : cluster.apply('--timeout', '30m'));
-    return (performance.now() - started) / 1000;
+    return await measure(cluster);
   } finally {
     await cluster.dispose();
   }
 }
 
-const sides = ['slipway', 'kubeadm'].filter((side) => (process.argv[2] ?? side) === side);
-if (sides.length === 0) {
-  console.error('Usage: npm run bench -- upgrade [slipway | kubeadm]');
-  process.exit(2);
+/** It has no clients and no pods to drain, and its files are copied in untimed, all of which favours it. */
+function kubeadmSide(cluster: TestCluster): Promise<number> {
+  for (const machine of MACHINES) stageRelease(cluster.machine(machine), next);
+  return seconds(() => byKubeadm(cluster));
 }
-console.log(`${cpus().length} x ${cpus()[0]?.model}\n`);
-const times: number[] = [];
-for (const side of sides) {
-  times.push(await measure(side));
-  console.log(`${side}  ${times.at(-1)!.toFixed(1)} s`);
+
+async function slipwaySide(cluster: TestCluster) {
+  await deployShop(cluster);
+  const [stopCalls, stopWrites] = [await callShop(cluster, 'cp-1'), await writeAndRead(cluster)];
+  cluster.write(specAt(next.version));
+  const time = await seconds(() => cluster.apply('--timeout', '30m'));
+  const [calls, { writes, reads, lost }] = await Promise.all([stopCalls(), stopWrites()]);
+  const clients = Object.entries({ writes, reads, calls }).map(
+    ([what, { longestGapSeconds, failed, succeeded }]) =>
+      `${what} ${longestGapSeconds.toFixed(1)} s (${failed} of ${failed + succeeded} failed)`,
+  );
+  return { time, report: `longest gaps: ${clients.join(', ')}; lost writes: ${lost.length}` };
 }
-if (times.length === 2) console.log(`\nratio: ${(times[0]! / times[1]!).toFixed(2)}`);
+
+console.log(describeComputer());
+const ratios: number[] = [];
+const sides = [() => onCluster(slipwaySide), () => onCluster(kubeadmSide)] as const;
+for await (const [{ time, report }, baseline] of inTurn(Number(process.argv[2] ?? 3), ...sides)) {
+  ratios.push(time / baseline);
+  console.log(
+    `kubeadm ${baseline.toFixed(0)} s, Slipway ${time.toFixed(0)} s: ${ratios.at(-1)!.toFixed(2)}x; ${report}`,
+  );
+}
+console.log(`median ratio: ${median(ratios).toFixed(2)}x (at most 0.6x)`);

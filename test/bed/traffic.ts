@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import { get } from 'node:http';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { expect } from 'vitest';
 import { parse } from 'yaml';
+import { waitUntil } from '../../src/engine/wait.ts';
 import { KubeClient, statusOf } from '../../src/kube/client.ts';
 import { PROBE_IMAGE, type TestCluster } from './cluster.ts';
 
@@ -107,7 +107,8 @@ export async function callShop(cluster: TestCluster, machine: string): Promise<(
     const page = await text((await once(sent, 'response'))[0]);
     if (page !== 'open\n') throw new Error(`The page is ${JSON.stringify(page)}.`);
   };
-  await expect.poll(() => call().catch(String), { timeout: 30_000 }).toBeUndefined();
+  const task = { signal: AbortSignal.timeout(30_000), progress: () => undefined };
+  await waitUntil(task, () => call().then(() => undefined, String));
   return steadily(call);
 }
 
