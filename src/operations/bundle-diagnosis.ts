@@ -1,5 +1,6 @@
 import { readBundle } from '../diagnosis/bundle/read.ts';
 import { damaged } from '../diagnosis/bundle/refusals.ts';
+import { unchosenNote } from '../diagnosis/collect/choice.ts';
 import { configValues } from '../diagnosis/redact/values.ts';
 import { diagnose } from '../diagnosis/rules/index.ts';
 import type { Diagnosis } from '../model/cause.ts';
@@ -14,6 +15,8 @@ export async function diagnoseBundle({ signal, emit }: Context, file: string): P
   if (isForeign && lacking.length > 0) {
     emit({ type: 'note', message: `The bundle has no ${lacking.join(', ')}.` });
   }
+  const message = unchosenNote(snapshot);
+  if (message) emit({ type: 'note', message });
   try {
     const original = diagnose(snapshot);
     if (!isForeign || original.healthy) return original;

@@ -1,3 +1,4 @@
+import { unchosenNote } from '../diagnosis/collect/choice.ts';
 import type { Snapshot } from '../diagnosis/snapshot.ts';
 import type { Task } from '../engine/step.ts';
 import type { Diagnosis } from '../model/cause.ts';
@@ -44,6 +45,8 @@ export function doctor(context: Context, request: DoctorRequest = {}): Promise<D
     if (unread.length > 0 && diagnosis.causes.length > 0) {
       context.emit({ type: 'finding', finding: unreadWarning(clusterSubject(snapshot.cluster?.name ?? ''), unread) });
     }
+    const message = unchosenNote(snapshot);
+    if (message) context.emit({ type: 'note', message });
     return diagnosis;
   });
 }

@@ -5,7 +5,6 @@ import { flatToml, flatYaml } from './host-settings.ts';
 import { parseHostState } from './host-state.ts';
 import { logText } from './log-text.ts';
 import { wantedLogs } from './logs.ts';
-import { chooseMachines, MOST_MACHINES } from './machines.ts';
 import { etcdMetrics, webhookCalls } from './metrics.ts';
 import { trim } from './trim.ts';
 
@@ -135,18 +134,4 @@ test('logs are read of a few sick pods of each workload, system pods first', () 
   const names = (onMachine) => wantedLogs({ pods }, new Set(onMachine), 0).map((log) => log.pod);
   expect(names(['n'])).toEqual(['dns-1', 'web-0', 'web-1', 'web-2', 'job-1']);
   expect(names([])).toContain('proxy-1');
-});
-
-test('of a large cluster the servers, the sick nodes and healthy peers are read', () => {
-  const workers = Array.from({ length: 1000 }, (_, index) => ({
-    known: { name: `w${index}`, role: 'worker' },
-    host: {},
-  }));
-  const machines = [...workers, { known: { name: 'cp', role: 'control-plane' }, host: {} }];
-  const nodes = workers
-    .slice(0, 999)
-    .map(({ known }) => ({ metadata: known, status: { conditions: [{ type: 'Ready', status: 'True' }] } }));
-  const chosen = chooseMachines(machines, { nodes }).map(({ known }) => known.name);
-  expect(chosen).toHaveLength(MOST_MACHINES);
-  expect(chosen).toEqual(expect.arrayContaining(['cp', 'w999', 'w0']));
 });

@@ -1,8 +1,9 @@
 import type { ProofTarget } from '../../kube/proof/index.ts';
 import type { ApiObjects, Gap, Snapshot } from '../snapshot.ts';
 import { collectApi } from './api.ts';
+import { chooseMachines, MOST_MACHINES } from './choice.ts';
 import { collectLogs, wantedLogs } from './logs.ts';
-import { chooseMachines, collectMachines, MOST_MACHINES } from './machines.ts';
+import { collectMachines } from './machines.ts';
 import { askApiServer, type AskedServer, askEtcd, withWebhookCalls } from './servers.ts';
 import type { Target } from './target.ts';
 
