@@ -40,7 +40,7 @@ export const words = (name: string): string =>
 export const count = (number: number, noun: string): string => `${number} ${noun}${number === 1 ? '' : 's'}`;
 
 export const subjectText = ({ kind, name, namespace }: Subject): string =>
-  `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
+  kind === 'Etcd' && !namespace ? name : `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
 
 /** By the word of `slipway init --provider`: the key in a spec, and the name to show. */
 export const PROVIDERS: Readonly<Record<string, { readonly key: string; readonly title: string }>> = {

@@ -37,5 +37,6 @@ export const machineSubject = (name: string): Subject => ({ kind: 'Machine', nam
 export const clusterSubject = (name: string): Subject => ({ kind: 'Cluster', name });
 export const isError = (finding: Finding): boolean => finding.severity === 'error';
 
+/** A cluster has one etcd, so that goes by its name alone. */
 export const describeSubject = ({ kind, name, namespace }: Subject): string =>
-  `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
+  kind === 'Etcd' && !namespace ? name : `${kind} ${namespace ? `${namespace}/` : ''}${name}`;

@@ -4,6 +4,7 @@ import { groupsOf, type NamedGroup, awaitsCloudController, providerName, shapeOf
 import type { LoadedSpec } from '../spec/load.ts';
 import { type ClusterSpec, endpointType } from '../spec/schema.ts';
 import type { ClusterRecord } from '../state/record.ts';
+import { plural } from '../util/words.ts';
 import type { Path } from '../util/yaml.ts';
 import { isGivenUp, isUnmade } from './revise.ts';
 import { controlPlanesOf, entryOf, isEstablished, isStaying, sharesAddress } from './roster.ts';
@@ -113,7 +114,7 @@ function reviewGroup(review: Review, old: NamedGroup): void {
     if (old.role !== 'worker') return;
     if (!isEstablished(stored)) return review.tooEarly(['workers']);
     if (edit.dropGroups) return;
-    const reason = `lacks the group "${old.name}", so all its ${members.length} machines would be removed`;
+    const reason = `lacks the group "${old.name}", so its ${plural(members.length, 'machine')} would be removed`;
     const fix = 'Put the group back, or add --drop-groups if that is meant.';
     return review.refuse('GROUP_REMOVAL_UNCONFIRMED', ['workers'], reason, fix);
   }

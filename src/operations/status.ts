@@ -110,7 +110,7 @@ export function status(context: Context, given?: string): Promise<ClusterStatus>
     else if (record.phase === 'deleting') ofCluster('CLUSTER_DELETING', 'Its deletion has not finished.', 'delete');
     else if (record.restore) ofCluster('RESTORE_UNFINISHED', 'Its restore has not finished.', 'restore');
     else if (verdicts.every(([state]) => state === 'stopped')) ofCluster('CLUSTER_STOPPED', 'It is stopped.', 'start');
-    else if (typeof api === 'string') ofCluster('API_UNREACHABLE', `The API cannot be reached: ${api}.`, 'doctor');
+    else if (typeof api === 'string') ofCluster('API_UNREACHABLE', `The API is unavailable: ${api}.`, 'doctor');
     findings.push(...causes, ...dates.filter(({ code }) => !causes.some((cause) => cause.code === code)), ...backups);
 
     const machines = record.machines.map((machine, index): MachineStatus => {

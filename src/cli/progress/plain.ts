@@ -1,4 +1,5 @@
 import { formatDuration } from '../../util/duration.ts';
+import { plural } from '../../util/words.ts';
 import { renderFinding } from '../render.ts';
 import type { Screen } from '../terminal.ts';
 import { fit, oneLine, type Style } from '../text.ts';
@@ -43,7 +44,7 @@ export function plainView(screen: Screen, style: Style, doing: string): Progress
       const soFar = said ? ` (${formatDuration(now - since)} so far)` : '';
       if (index < MOST_LINES_PER_TICK) say(`${name}${soFar}${detail && `: ${fit(detail, 400)}`}`);
     }
-    if (due.length > MOST_LINES_PER_TICK) say(`and ${due.length - MOST_LINES_PER_TICK} more steps under way`);
+    if (due.length > MOST_LINES_PER_TICK) say(`and ${plural(due.length - MOST_LINES_PER_TICK, 'more step')} under way`);
     if (silent && due.length === 0) say(`still ${doing} (${formatDuration(now - startedAt)} so far)`);
   };
 

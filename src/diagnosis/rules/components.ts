@@ -1,3 +1,4 @@
+import { plural } from '../../util/words.ts';
 import type { ContainerLog, RuntimeContainer } from '../snapshot.ts';
 import { API, type Fault, onMachine, type Part, quote, stack } from './fault.ts';
 import { lastMatch, type Line, since, tellingLine } from './log-lines.ts';
@@ -127,7 +128,7 @@ function judge(view: View, machine: Inspected, component: string, quorumLost: bo
         quote(`${name}: ${component} log`, line),
         quote(
           `${name}: runtime`,
-          `${component} is ${latest?.state} after ${latest?.attempt ?? 0} restarts${limited ? `; its memory limit is ${limited}` : ''}`,
+          `${component} ${latest?.state === 'exited' ? 'has exited' : `is ${latest?.state}`} after ${plural(latest?.attempt ?? 0, 'restart')}${limited ? `; its memory limit is ${limited}` : ''}`,
         ),
         quote(`${name}: kubelet`, complaint),
       ],

@@ -59,7 +59,7 @@ function endpoint(view: View): Fault | undefined {
   const { endpoint: known, floatingAddress } = view.facts;
   const name = known ? hostPort(known.host, known.port) : (state?.url ?? 'API');
   const subject = { kind: 'Endpoint', name };
-  const evidence = [quote(state?.url ?? 'endpoint', said)];
+  const evidence = [quote(state?.url && !said?.includes(state.url) ? state.url : 'endpoint', said)];
   const well = servers.filter(({ ready }) => ready).flatMap(({ machine }) => machine ?? []);
   if (REFUSED.test(said ?? '')) {
     return about(subject, 'API_ACCESS_REFUSED', {

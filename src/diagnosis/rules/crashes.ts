@@ -1,4 +1,4 @@
-import { few } from '../../util/words.ts';
+import { few, plural } from '../../util/words.ts';
 import type { ApiContainer, ApiContainerState, ApiContainerStatus } from '../snapshot.ts';
 import { dependencies } from './components.ts';
 import { LOOP_FIX } from './dns.ts';
@@ -107,7 +107,7 @@ export function crashFault(sick: Patient, status: ApiContainerStatus, ending: En
   const line = said.telling ?? said.last ?? lastWords(parseLog(ending.message, view.now), []);
   const state = quote(
     `Pod ${pod.metadata.name}`,
-    `${status.name} ended with code ${ending.exitCode} (${ending.reason ?? 'Error'}), after ${status.restartCount} restarts`,
+    `${status.name} ended with code ${ending.exitCode} (${ending.reason ?? 'Error'}), after ${plural(status.restartCount, 'restart')}`,
   );
   const common = { group: status.name, effect: `${name} crashes` };
 

@@ -37,7 +37,7 @@ export function* resolvers(view: View): Iterable<Fault> {
     } else if (tried.length > 0 && tried.every(({ outcome }) => outcome === 'timeout' || outcome === 'refused')) {
       yield onMachine(name, 'RESOLVER_DEAD', {
         summary: (where) =>
-          `The name server ${few(nameservers)} in ${path} gives no answer on ${where}, so names outside the cluster do not resolve.`,
+          `On ${where}, no name server in ${path} answers (${few(nameservers)}), so names outside the cluster do not resolve.`,
         evidence: [
           ...tried.map((probe) => quote('probe', describeProbe(probe))),
           ruleOn(view, name, (rule) => namesPort(rule, 53)),

@@ -26,7 +26,7 @@ export function* power(view: View): Iterable<Fault> {
     } else if (state === 'stopped') {
       yield onMachine(name, 'MACHINE_STOPPED', {
         ...common,
-        summary: (where) => `The machine is stopped: ${where}.`,
+        summary: (where) => `The provider reports ${where} as stopped.`,
         evidence: [quote('provider', `${name} is stopped`), ...sightings],
         fix: 'Start it: `slipway apply` does so where the provider can.',
       });

@@ -75,7 +75,7 @@ function* limits(view: View, node: ApiNode): Iterable<Fault> {
   }
   if (node.spec?.unschedulable) {
     yield onNode(name, 'NODE_CORDONED', {
-      summary: (where) => `Pods have nowhere to go while ${where} is cordoned.`,
+      summary: (where) => `Pods have nowhere to go with ${where} cordoned.`,
       evidence: [quote(`Node ${name}`, 'spec.unschedulable is true')],
       fix: `Run \`kubectl uncordon ${name}\` once the work on it is done.`,
       breaks: [`cordon/${name}`],
@@ -111,7 +111,7 @@ function* cloudProvider(view: View): Iterable<Fault> {
         : `${view.ownerOf(controller).name} ${controllers.some(isReady) ? 'runs but has not initialised them' : 'does not run'}`;
   for (const { metadata, spec } of waiting) {
     yield onNode(metadata.name, 'CLOUD_PROVIDER_UNINITIALIZED', {
-      summary: (where) => `The kubelets on ${where} wait for an external cloud controller, and ${state}.`,
+      summary: (where) => `The kubelet on ${where} waits for an external cloud controller, and ${state}.`,
       evidence: [
         quote(`Node ${metadata.name}`, `taint ${UNINITIALIZED}; providerID ${spec?.providerID ?? 'is not set'}`),
       ],

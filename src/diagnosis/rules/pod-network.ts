@@ -1,4 +1,4 @@
-import { few } from '../../util/words.ts';
+import { few, plural } from '../../util/words.ts';
 import type { ApiNode } from '../snapshot.ts';
 import { about, CONTROLLERS, type Fault, onMachine, onNode, quote, stack } from './fault.ts';
 import { isPodDevice } from './links.ts';
@@ -198,7 +198,7 @@ function* daemons(view: View): Iterable<Fault> {
         evidence: [
           quote(
             `DaemonSet ${metadata.name}`,
-            `wants ${status?.desiredNumberScheduled} pods on ${view.nodes.size} nodes; nodeSelector ${pairs(template?.nodeSelector) || 'none'}`,
+            `wants ${plural(status?.desiredNumberScheduled ?? 0, 'pod')} on ${plural(view.nodes.size, 'node')}; nodeSelector ${pairs(template?.nodeSelector) || 'none'}`,
           ),
         ],
         fix: `Make the selector, affinity and tolerations of ${metadata.name} admit every node.`,

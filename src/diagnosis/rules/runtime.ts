@@ -1,4 +1,5 @@
 import { minorOf } from '../../spec/versions.ts';
+import { plural } from '../../util/words.ts';
 import type { UnitState } from '../snapshot.ts';
 import { type Fault, onMachine, quote, stack } from './fault.ts';
 import { lastMatch } from './log-lines.ts';
@@ -13,7 +14,7 @@ export const describeUnit = ({ active, sub, load, result, restarts, exitStatus }
     load && load !== 'loaded' && load,
     result && result !== 'success' && `result ${result}`,
     exitStatus && `exit status ${exitStatus}`,
-    restarts && `${restarts} restarts`,
+    restarts && plural(restarts, 'restart'),
   ]
     .filter(Boolean)
     .join(', ');

@@ -103,7 +103,7 @@ export function schedulingFault(sick: Patient): Fault | undefined {
     ? [`no node has the labels ${selector}`, `Label a node, or correct the nodeSelector of ${home}.`]
     : onlyTaints
       ? [
-          `it does not tolerate the taint ${few(named)}`,
+          `it does not tolerate the ${named.length > 1 ? 'taints' : 'taint'} ${few(named)}`,
           `Add a worker without that taint, remove the taint, or give ${home} the toleration.`,
         ]
       : [

@@ -1,4 +1,4 @@
-import { few } from '../../util/words.ts';
+import { few, plural } from '../../util/words.ts';
 import type { ApiPod, Probe } from '../snapshot.ts';
 import type { Code } from './codes.ts';
 import { about, API, type Details, type Fault, type Part, quote, stack } from './fault.ts';
@@ -165,7 +165,7 @@ function slowness({ view, hook, said, probes, pod, who }: Case): Verdict | undef
       calls?.count
         ? quote(
             'API server metrics',
-            `${calls.count} calls took ${(calls.totalSeconds / calls.count).toFixed(1)} s on average`,
+            `${plural(calls.count, 'call')} took ${(calls.totalSeconds / calls.count).toFixed(1)} s on average`,
           )
         : undefined,
     ],

@@ -1,4 +1,5 @@
 import { describeSubject, type Subject } from '../../model/finding.ts';
+import { plural } from '../../util/words.ts';
 import type { ApiWorkload } from '../snapshot.ts';
 import type { Code } from './codes.ts';
 import { about, CONTROLLERS, type Fault, quote } from './fault.ts';
@@ -129,7 +130,7 @@ export function* budgets(view: View): Iterable<Fault> {
         : `minAvailable is ${spec.minAvailable}`;
     const sick = covered.filter((pod) => !isReady(pod));
     yield about(subjectOf('PodDisruptionBudget', metadata), 'PDB_BLOCKS_DRAIN', {
-      summary: `The PodDisruptionBudget ${keyOf(metadata)} lets no pod be evicted from ${held.spec.nodeName}: ${rule}, and ${status.currentHealthy ?? 0} of ${status.expectedPods ?? covered.length} pods are healthy.`,
+      summary: `The PodDisruptionBudget ${keyOf(metadata)} lets no pod be evicted from ${held.spec.nodeName}: ${rule}, and it counts ${status.currentHealthy ?? 0} of ${plural(status.expectedPods ?? covered.length, 'pod')} as healthy.`,
       evidence: [
         quote(
           `PodDisruptionBudget ${metadata.name}`,

@@ -11,6 +11,7 @@ import { parseCluster } from '../../spec/load.ts';
 import type { Cluster, Group, HostEntry } from '../../spec/schema.ts';
 import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
 import { mapLimit } from '../../util/concurrency.ts';
+import { plural } from '../../util/words.ts';
 import type { Context } from '../context.ts';
 import { machineStep } from '../planner/work.ts';
 import { findGroup, requestFor } from '../roster.ts';
@@ -124,7 +125,7 @@ export async function findBindings(
     code: 'ADOPT_BINDS_MACHINES',
     severity: 'warning',
     subject,
-    message: `${entries.size} VMs become the cluster's own, so \`delete\`, scaling down and replacing destroy them.`,
+    message: `The cluster takes ${plural(entries.size, 'VM')} as its own, which \`delete\`, scaling down and replacing destroy.`,
     fix: 'From now on, use the spec that this command writes. To keep them as hosts that are only reset, leave the file out.',
   };
   record.initialized = configuredStamp(record);

@@ -12,6 +12,7 @@ import type { Role } from '../../model/results.ts';
 import { addressChooser } from '../../providers/ssh/addresses.ts';
 import { httpsUrl } from '../../util/address.ts';
 import { familyOf } from '../../util/cidr.ts';
+import { plural } from '../../util/words.ts';
 import { type Explorer, isVisit, type Visit } from './explorer.ts';
 import { type ApiView, askEtcd } from './inquiry.ts';
 
@@ -83,7 +84,7 @@ class Discovery {
       return false;
     });
     const unseen = wanted.filter((node) => !given.some((visit) => isHostOf(visit, node)));
-    this.#task.progress(`reading ${wanted.length} nodes`);
+    this.#task.progress(`reading ${plural(wanted.length, 'node')}`);
     const entries = unseen.map((node) => ({
       address: nodeAddressOf(node) ?? node.metadata.name,
       name: node.metadata.name,

@@ -6,6 +6,7 @@ import { refuseOnErrors } from '../../model/error.ts';
 import { clusterSubject, type Finding, isError, machineSubject } from '../../model/finding.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import { formatDuration } from '../../util/duration.ts';
+import { plural } from '../../util/words.ts';
 import type { Context } from '../context.ts';
 import { guarded } from '../generation.ts';
 import { kubeconfigOf } from '../kubeconfig.ts';
@@ -101,7 +102,7 @@ function renewStep({ record }: Session, renewing: Renewing): Step {
     worker: ', and restart its kubelet',
     etcd: '',
   };
-  const reason = `renew ${renewable.length} certificates${restarted[machine.role]}`;
+  const reason = `renew ${plural(renewable.length, 'certificate')}${restarted[machine.role]}`;
   return machineStep('upkeep/renew', 'renewing its certificates', machine, (_, task) => renewing.renew(task), {
     change: change('update', machineSubject(machine.name), reason, restartCost(record, machine)),
     limit: limitOf(record, machine),

@@ -7,6 +7,7 @@ import { servedCertificate } from '../../kubeadm/served.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import { within } from '../../util/deadline.ts';
 import { ignoring } from '../../util/files.ts';
+import { plural } from '../../util/words.ts';
 import { confirmGeneration } from '../generation.ts';
 import { addressOf, isEtcdMember } from '../roster.ts';
 import type { Session } from '../session.ts';
@@ -75,7 +76,7 @@ export class Renewing {
 
   async #write(task: Task): Promise<void> {
     if (this.#written) return;
-    task.progress(`writing ${this.renewable.length} new certificates`);
+    task.progress(`writing ${plural(this.renewable.length, 'new certificate')}`);
     const renewal = await prepareRenewal(this.renewable, this.#session.record.pki);
     const script = { purpose: 'take its new certificates', lock: 'node', text: renewal.text };
     await runScript(this.#session.host(this.machine), script, task.signal);

@@ -66,7 +66,7 @@ describe('a fault', () => {
     [`{{ ${'('.repeat(200)}1${')'.repeat(200)} }}`, 'TEMPLATE_SYNTAX', 1, 'deeper'],
     ['\n{{ .Params.none | b64enc }}', 'TEMPLATE_FAILED', 2, 'no value'],
     ['{{ eq .Params.key 1 }}', 'TEMPLATE_FAILED', 1, 'cannot compare'],
-    ['{{ indent .Params.key }}', 'TEMPLATE_FAILED', 1, '2 argument(s)'],
+    ['{{ indent .Params.key }}', 'TEMPLATE_FAILED', 1, '2 arguments'],
     ['{{ b64dec .Params.key }}', 'TEMPLATE_FAILED', 1, 'not base64'],
     ['{{ div 1 0 }}', 'TEMPLATE_FAILED', 1, 'by zero'],
     ['{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}', 'TEMPLATE_LIMIT', 1, 'deeper'],

@@ -1,3 +1,4 @@
+import { plural } from '../../util/words.ts';
 import { Refusal, within } from './error.ts';
 
 /** A bigint is Go's int, a number its float64, null a nil pointer, and undefined "no value". */
@@ -91,7 +92,7 @@ export function typed<S extends string>(signature: S, run: (...args: Arguments<S
   const least = letters.length - Number(open);
   return (...args) => {
     if (args.length < least || (!open && args.length > least)) {
-      throw new Refusal(`it takes ${open ? 'at least ' : ''}${least} argument(s) and was given ${args.length}`);
+      throw new Refusal(`it takes ${open ? 'at least ' : ''}${plural(least, 'argument')} and was given ${args.length}`);
     }
     const checked = args.map((value, index) => {
       const kind = KINDS[letters.charAt(Math.min(index, letters.length - 1))];
