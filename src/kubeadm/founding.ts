@@ -18,7 +18,7 @@ const FOUNDER = 'slipway-etcd-founder';
 const LOG = `/run/${FOUNDER}.log`;
 const IS_RUNNING = `${CTR} tasks list | grep -q '^${FOUNDER} .*RUNNING'`;
 // etcd syncs its log before it answers, so it can be killed; a graceful stop would wait for peers that are stopping too.
-const REMOVE = `${CTR} tasks delete --force ${FOUNDER} >/dev/null 2>&1 || true
+export const REMOVE_FOUNDER = `${CTR} tasks delete --force ${FOUNDER} >/dev/null 2>&1 || true
 ${CTR} containers delete ${FOUNDER} >/dev/null 2>&1 || true`;
 
 export interface Founder {
@@ -32,9 +32,12 @@ export interface Founding {
   readonly founders: readonly Founder[];
   /** Set when the cluster exists, and has been told of this member. Its data may be past the default quota. */
   readonly existing?: { readonly quota: string | undefined };
+  /** For a restored member, whose data is edited before any API server runs. */
+  readonly takesClients?: boolean;
 }
 
-function founderCommand(self: Founder, { clusterId, image, founders, existing }: Founding): string {
+function founderCommand(self: Founder, { clusterId, image, founders, existing, takesClients }: Founding): string {
+  const clientUrl = self.peerUrl.replace(/:2380$/, ':2379');
   const flags = {
     name: self.name,
     'data-dir': '/var/lib/etcd',
@@ -48,7 +51,14 @@ function founderCommand(self: Founder, { clusterId, image, founders, existing }:
     'peer-trusted-ca-file': `${PKI}/etcd/ca.crt`,
     // A socket inside the container: no API server may write before the founding is on record.
     'listen-client-urls': 'unix://founder:0',
-    'advertise-client-urls': self.peerUrl.replace(/:2380$/, ':2379'),
+    'advertise-client-urls': clientUrl,
+    ...(takesClients && {
+      'listen-client-urls': clientUrl,
+      'client-cert-auth': 'true',
+      'cert-file': `${PKI}/etcd/server.crt`,
+      'key-file': `${PKI}/etcd/server.key`,
+      'trusted-ca-file': `${PKI}/etcd/ca.crt`,
+    }),
     ...(existing ? { 'initial-cluster-state': 'existing' } : { 'election-timeout': '500' }),
     ...(existing?.quota && { 'quota-backend-bytes': existing.quota }),
   };
@@ -71,7 +81,7 @@ export async function found(
 ): Promise<string | undefined> {
   const text = `
 if ! ${IS_RUNNING}; then
-  ${REMOVE}
+  ${REMOVE_FOUNDER}
   mkdir -p /var/lib/etcd; : >${LOG}
   ${founderCommand(self, founding)}
 fi
@@ -100,7 +110,7 @@ function reasonIn(line: string): string {
 /** Hands the member's data over to its static pod. */
 export async function releaseEtcd(host: Host, signal: AbortSignal): Promise<void> {
   const staged = quote(STAGED_ETCD_MANIFEST);
-  const text = `${REMOVE}\nif [ -f ${staged} ]; then mv ${staged} ${ETCD_MANIFEST}; ${seal('etcd', [ETCD_MANIFEST])}; fi`;
+  const text = `${REMOVE_FOUNDER}\nif [ -f ${staged} ]; then mv ${staged} ${ETCD_MANIFEST}; ${seal('etcd', [ETCD_MANIFEST])}; fi`;
   await runScript(host, { purpose: "put etcd's manifest in place", lock: 'etcd', text }, signal);
 }
 
@@ -108,7 +118,7 @@ export async function releaseEtcd(host: Host, signal: AbortSignal): Promise<void
 export async function clearEtcd(host: Host, signal: AbortSignal): Promise<void> {
   const text = `${STOP_FUNCTIONS}
 systemctl stop kubelet
-${REMOVE}
+${REMOVE_FOUNDER}
 stop_pods 0 ${quote(`etcd-${host.name}`)}
 [ ! -f ${ETCD_MANIFEST} ] || mv ${ETCD_MANIFEST} ${STAGED_ETCD_MANIFEST}
 cd /var/lib/etcd 2>/dev/null || exit 0

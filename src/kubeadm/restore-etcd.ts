@@ -4,7 +4,7 @@ import type { Host } from '../host/host.ts';
 import { quote, quoteAll } from '../host/quote.ts';
 import { HOST_PATH, parseReport, runScript, succeeded } from '../host/script.ts';
 import { readAsset } from '../util/assets.ts';
-import type { Founder } from './founding.ts';
+import { type Founder, REMOVE_FOUNDER } from './founding.ts';
 
 /** More than etcd can write. */
 const REVISIONS_PER_MS = 10;
@@ -50,6 +50,7 @@ export async function restoreMember(
   ];
   const text = `IMAGE=${quote(image)} TAG=${quote(tag)} REVISION=${revision}
 set -- ${quoteAll(flags)}
+${REMOVE_FOUNDER}
 ${readAsset('kubeadm/restore-etcd.sh')}`;
   return parseReport(await runScript(host, { purpose: 'restore the snapshot', lock: 'etcd', text }, signal))('kept')[0];
 }

@@ -88,8 +88,9 @@ export async function wantedAddons(
   task: Task,
 ): Promise<Collection> {
   if (isStored && !file) return { renderings: record.addons.wanted.map(asRendering), findings: [] };
+  const own = context.outerEnv ?? context.env;
   // A credential that cannot be read is reported by the early checks, and only where it is needed.
-  const env = await withProxy(record.cluster.spec, context.env).catch(() => context.env);
+  const env = await withProxy(record.cluster.spec, own).catch(() => own);
   const basis = { ...record, version: record.targetVersion ?? record.version };
   return render({ ...context, env }, basis, file, record.addons.wanted, task, provided);
 }

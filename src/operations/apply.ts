@@ -8,7 +8,7 @@ import { findRelease, hostArchitecture } from '../release/index.ts';
 import { unfinishedMove } from '../state/errors.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import { obstaclesOf } from './admission.ts';
-import type { Context } from './context.ts';
+import { type Context, contextFor } from './context.ts';
 import { desiredRecord, nameFor, type Request } from './desired.ts';
 import { advanceGeneration, claimCluster, guarded, refuseIfHeld } from './generation.ts';
 import { kubeconfigOf, serverOf } from './kubeconfig.ts';
@@ -101,7 +101,7 @@ export function carryOut(outer: Context, name: string, { operation, request, ord
     const { record, findings: ofSpec, changes: edits } = await desiredRecord(context, request, stored?.value);
     refuseOnErrors(ofSpec);
     const orders = order(record);
-    return Session.over(context, record, async (session) => {
+    return Session.over(await contextFor(context, record, request.spec), record, async (session) => {
       if (!stored)
         context.emit({
           type: 'note',

@@ -1,7 +1,7 @@
 import { backupsAmong } from '../backup/place.ts';
 import type { Finding } from '../model/finding.ts';
 import { atPlace, ofScheduledPlace, placeInSpec } from './backup-place.ts';
-import type { Context } from './context.ts';
+import { type Context, contextFor } from './context.ts';
 import { readCluster } from './lookup.ts';
 
 export interface BackupList {
@@ -17,7 +17,7 @@ export interface BackupList {
 export async function listBackups(context: Context, name: string, otherwise: string): Promise<BackupList> {
   const { value: record } = await readCluster(context, name);
   const { to = null, schedule = null } = record.cluster.spec.backups ?? {};
-  const files = await atPlace(placeInSpec(record) ?? otherwise, record, context.env, (place) =>
+  const files = await atPlace(placeInSpec(record) ?? otherwise, record, await contextFor(context, record), (place) =>
     place.list(context.signal),
   );
   const backups = backupsAmong(files, { name, id: record.id }).map(({ file, time }) => ({

@@ -5,6 +5,7 @@ import type { S3Settings } from '../s3/settings.ts';
 import { isS3Url } from '../s3/url.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import type { Environment } from '../util/process.ts';
+import type { Context } from './context.ts';
 import { withProxy } from './release-request.ts';
 import { readCredential } from './secrets.ts';
 
@@ -47,9 +48,11 @@ export function ofScheduledPlace({ cluster }: Stored): Finding[] {
 export async function atPlace<T>(
   where: string,
   stored: Stored | undefined,
-  env: Environment,
+  context: Pick<Context, 'env' | 'outerEnv'>,
   use: (place: Place) => Promise<T>,
 ): Promise<T> {
+  // A spec that says nothing of backups has no say in where the user's credentials go.
+  const env = stored?.cluster.spec.backups ? context.env : (context.outerEnv ?? context.env);
   const place = await openPlace(where, async (name) => {
     const { Bucket } = await import('../s3/bucket.ts');
     if (!stored) return Bucket.open(name, {}, { env });

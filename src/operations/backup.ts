@@ -166,7 +166,7 @@ export function backup(outer: Context, request: BackupRequest): Promise<BackedUp
   return changing(outer, request.name, 'backup', (session) => {
     const where = request.to ?? placeInSpec(session.record);
     if (where !== undefined)
-      return atPlace(where, session.record, outer.env, (place) => backUpTo(session, place, request));
+      return atPlace(where, session.record, session.context, (place) => backUpTo(session, place, request));
     throw new SlipwayError('There is no place for the backup.', {
       code: 'BACKUP_PLACE_NEEDED',
       fix: 'Add --to with a file, a directory or s3://BUCKET/PREFIX, or set spec.backups.to.',

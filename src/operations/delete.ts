@@ -11,6 +11,7 @@ import { keepBackupKey } from './backup-key.ts';
 import type { Context } from './context.ts';
 import { claimAndLeave, refuseIfHeld, staleState } from './generation.ts';
 import { changing } from './lookup.ts';
+import { refuseIfManager } from './managed-states.ts';
 import { changesOf } from './plan.ts';
 import { controlPlanesOf } from './roster.ts';
 
@@ -78,9 +79,10 @@ export function deleteCluster(
     }
     // A machine too broken to answer must not keep its cluster from being deleted.
     const signal = within(context.signal, FACTS_DEADLINE_MS);
-    const facts = await Promise.all(
-      controlPlanesOf(record).map((machine) => session.facts(machine, signal).catch(() => [])),
-    );
+    const [facts] = await Promise.all([
+      Promise.all(controlPlanesOf(record).map((machine) => session.facts(machine, signal).catch(() => []))),
+      refuseIfManager(session),
+    ]);
     await refuseIfHeld(session);
     refuseOnErrors(staleState(record, facts.flat()));
 

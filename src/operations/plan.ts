@@ -10,7 +10,7 @@ import { formatDuration } from '../util/duration.ts';
 import { addonCluster, prepareAddons, wantedAddons } from './addons.ts';
 import { obstaclesOf, withNetworkFlag } from './admission.ts';
 import { checkChange, checkReleases } from './change-checks.ts';
-import type { Context } from './context.ts';
+import { type Context, contextFor } from './context.ts';
 import { repairRoster } from './damage.ts';
 import { desiredRecord, nameFor, type Request } from './desired.ts';
 import { earlyChecks } from './early-checks.ts';
@@ -171,7 +171,7 @@ export function checkAndPlan(
     const ofAddons = addons.findings.map((finding) => withNetworkFlag(request?.spec, finding));
     const whole = orders.changes && !unsafe ? await withSchedule(session, seen.facts, staged, signal) : undefined;
     const gitops =
-      whole && record.cluster.spec.gitops
+      whole && record.cluster.spec.gitops && !context.runsNoGit
         ? await (
             await import('./gitops.ts')
           ).planGitOps(session, whole.steps, async () => addonCluster(session, await proofTarget(session)), signal)
@@ -192,7 +192,7 @@ export async function planWithBasis(
   if (obstacles.length > 0) return { findings: obstacles, changes: [], record: undefined, revision: undefined };
   const stored = await context.store.read(await nameFor(context, request));
   const { record, ...desired } = await desiredRecord(context, request, stored?.value);
-  return Session.over(context, record, async (session) => {
+  return Session.over(await contextFor(context, record, request.spec), record, async (session) => {
     const { findings, steps } = await checkAndPlan(session, stored !== undefined, request);
     const changes = [...desired.changes, ...changesOf(steps)];
     return { findings: [...desired.findings, ...findings], changes, record, revision: stored?.revision };

@@ -16,7 +16,7 @@ import { obstaclesOf } from './admission.ts';
 import { converge } from './apply.ts';
 import { publishBackupKey } from './backup-key.ts';
 import { atPlace, ofScheduledPlace, placeInSpec } from './backup-place.ts';
-import type { Context } from './context.ts';
+import { type Context, contextFor } from './context.ts';
 import { nameFor } from './desired.ts';
 import { claimCluster } from './generation.ts';
 import { kubeconfigOf, serverOf } from './kubeconfig.ts';
@@ -25,6 +25,7 @@ import { type Observation, observe } from './observe.ts';
 import { asStep, requireConsent } from './plan.ts';
 import { after, change, MINUTE } from './planner/work.ts';
 import { type Checked, checkRestore } from './restore/checks.ts';
+import { holdsClusters } from './restore/pause.ts';
 import { restoredRecord } from './restore/record.ts';
 import { inFull } from './restore/roster.ts';
 import { type Fetched, fetchBackup } from './restore/source.ts';
@@ -126,7 +127,9 @@ async function begin(session: Session, { fates }: Checked, { gone, lock, stored,
     endpoint: backup.record.infrastructure?.endpoint,
   };
   const floats = [record, backup.record, stored?.value].some((each) => each && floatingAddress(specInForce(each)));
-  return { time, generation: record.generation, snapshotPath: lock.pathOf(SNAPSHOT), backedUp, floats, kept: [] };
+  const snapshotPath = lock.pathOf(SNAPSHOT);
+  const isManager = await holdsClusters(snapshotPath);
+  return { time, generation: record.generation, snapshotPath, isManager, backedUp, floats, kept: [] };
 }
 
 /** What the provider made and the cluster went on without stays on record, for `apply` to remove with the user's consent. */
@@ -190,14 +193,15 @@ async function carryOutRestore(
 }
 
 async function restoreLocked(
-  context: Context,
+  outer: Context,
   lock: Lock<ClusterRecord>,
   request: RestoreRequest,
 ): Promise<Omit<RestoreResult, 'durationMs'>> {
   const { name, spec } = request;
-  const stored = await context.store.read(name);
+  const stored = await outer.store.read(name);
   const known = stored?.value;
   const file = spec && { ...(await attachFiles(spec)), locate: spec.locate };
+  const context = known ? await contextFor(outer, { ...known, ...(file && { cluster: file.cluster }) }, spec) : outer;
   const [named, newest] = [request.from ?? known?.restore?.from, file ?? known];
   const from = named ?? placeInSpec(newest);
   if (from === undefined) {
@@ -210,12 +214,12 @@ async function restoreLocked(
   const keys = [...(request.keys ?? []), ...(identity ? [{ recipient, identity }] : [])];
   const wanted = { name, stored: known, keys, snapshotPath: lock.pathOf(SNAPSHOT) };
   const backup = await step(context, name, 'reading the backup', ({ signal }) =>
-    atPlace(from, newest, context.env, (place) => fetchBackup(place, wanted, signal)),
+    atPlace(from, newest, context, (place) => fetchBackup(place, wanted, signal)),
   );
   const restored = restoredRecord({ backedUp: backup.record, stored: known, file, keys });
   refuseOnErrors(restored.findings);
 
-  return Session.over(context, restored.record, async (session) => {
+  return Session.over(await contextFor(outer, restored.record, spec), restored.record, async (session) => {
     const { record } = session;
     const machines = [...backup.record.machines, ...record.machines];
     const earlier = record.restore?.gone ?? [];

@@ -8,7 +8,6 @@ import { dropBackup } from '../../node/backup.ts';
 import type { Address } from '../../providers/provider.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import { peerUrlOf } from '../clients.ts';
-import { pauseClusters } from '../move/pause.ts';
 import type { Observation } from '../observe.ts';
 import { planCreate } from '../planner/create.ts';
 import { after, ids, inTurn, machineStep, MINUTE, UPLOADING } from '../planner/work.ts';
@@ -20,6 +19,7 @@ import { awaitEndpoint } from '../steps/control-plane.ts';
 import { renewCore } from '../steps/core-addons.ts';
 import { workOn } from '../steps/work.ts';
 import { followEndpoint, forgetGoneNodes, rejoin } from './nodes.ts';
+import { pauseBeforeServing, pauseClusters } from './pause.ts';
 import type { Fate } from './roster.ts';
 
 /** One attempt at a restore. A later one starts over, with a time of its own. */
@@ -28,6 +28,8 @@ export interface Attempt {
   /** The generation from which a control plane counts as part of the restored cluster. */
   readonly generation: number;
   readonly snapshotPath: string;
+  /** The snapshot has Cluster resources, on which a controller would act. */
+  readonly isManager: boolean;
   /** As the backup's data has them. */
   readonly backedUp: { readonly nodes: readonly string[]; readonly endpoint: Address | undefined };
   /** Whether the endpoint is or was a floating address of Slipway's. If not, whatever holds it is the user's. */
@@ -138,6 +140,10 @@ export function rebuildingSteps(session: Session, observed: Observation, attempt
       timeoutMs: 120 * MINUTE,
     }),
   );
+  const before = [...ids('restore', members), ...ids('configure', members)];
+  const pausing = attempt.isManager
+    ? [ofCluster('pause', 'pausing the clusters that it manages', before, (task) => pauseBeforeServing(session, task))]
+    : [];
   const balancing = ofCluster(
     'backends',
     'choosing the control planes behind the endpoint',
@@ -167,10 +173,11 @@ export function rebuildingSteps(session: Session, observed: Observation, attempt
   );
   const steps = [
     ...created.map((step) => {
-      if (step.id.startsWith('etcd/')) return after([...restoring, balancing], step);
+      if (step.id.startsWith('etcd/')) return after([...restoring, ...pausing, balancing], step);
       return /^(join|register)\//.test(step.id) ? after([tidying], step) : step;
     }),
     ...restoring,
+    ...pausing.map((step) => ({ ...step, timeoutMs: 10 * MINUTE })),
     balancing,
     tidying,
   ];

@@ -52,7 +52,11 @@ function chooseKey({ record, name, context }: Session, { keyFile, passphrase }: 
   }
   if (keyFile !== undefined) return { keyFile, passphrase };
   const stamp = new Date().toISOString().replace(/[-:]|\.\d+/g, '');
-  return begun ?? { keyFile: join(context.env['HOME'] || homedir(), '.ssh', `slipway-${name}-${stamp}`) };
+  return (
+    begun ?? {
+      keyFile: join((context.outerEnv ?? context.env)['HOME'] || homedir(), '.ssh', `slipway-${name}-${stamp}`),
+    }
+  );
 }
 
 class KeyRotation {

@@ -9,7 +9,7 @@ import { loadConfined } from '../../../src/operations/confine.ts';
 import { desiredRecord } from '../../../src/operations/desired.ts';
 import { changing } from '../../../src/operations/lookup.ts';
 import { abandon, move, type MoveRequest } from '../../../src/operations/move/index.ts';
-import { pauseClusters } from '../../../src/operations/move/pause.ts';
+import { pauseClusters } from '../../../src/operations/restore/pause.ts';
 import { parseSpec } from '../../../src/spec/load.ts';
 import { DirectoryStore } from '../../../src/state/directory.ts';
 import { RECORD_FORMAT } from '../../../src/state/record.ts';
