@@ -1,5 +1,6 @@
 import type { Task } from '../../engine/step.ts';
 import { saveSnapshot } from '../../kube/etcd-snapshot.ts';
+import { allowKubeletAccess } from '../../kubeadm/kubelet-access.ts';
 import { filesFor } from '../../node/install.ts';
 import { stageFiles, stageImages } from '../../node/staging.ts';
 import type { MachineRecord } from '../../state/record.ts';
@@ -30,6 +31,7 @@ export async function stage(
 
 export async function beginHop(session: Session, { version, etcdTag }: Hop, task: Task): Promise<void> {
   const { record, context } = session;
+  await allowKubeletAccess(await session.clients.endpoint(), task.signal);
   const path = session.pathOf(`etcd-before-${etcdTag ? `${version}-etcd-${etcdTag}` : version}.db`);
   await saveSnapshot((await someVoter(session, task.signal)).client, path, task);
   context.emit({ type: 'note', message: `A snapshot of etcd is in ${path}.` });
