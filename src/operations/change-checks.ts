@@ -1,6 +1,6 @@
 import type { Step } from '../engine/step.ts';
 import { conditionOf, isNodeReady, kubeletVersionOf } from '../kube/objects.ts';
-import { checkDrains, checkRemovedApis, checkSkew } from '../kube/upgrade-checks/index.ts';
+import { checkDrains, checkRemovedApis, checkRemovedFlags, checkSkew } from '../kube/upgrade-checks/index.ts';
 import { clusterSubject, type Finding, machineSubject } from '../model/finding.ts';
 import { checkRelease, hostArchitecture } from '../release/index.ts';
 import type { Architecture } from '../release/release.ts';
@@ -11,7 +11,7 @@ import type { Observation } from './observe.ts';
 import { releaseRequest } from './release-request.ts';
 import { controlPlanesOf, groupOf, isSettled, isStaying, nodesOf } from './roster.ts';
 import type { Session } from './session.ts';
-import { hopsOf } from './versions.ts';
+import { etcdTagOf, hopsOf } from './versions.ts';
 
 /** What would keep the releases that the steps need from being had. */
 export async function checkReleases(
@@ -94,8 +94,10 @@ async function checkUpgrade(
   const apiServers = planes.map(({ name, version = record.version }) => ({ name, version }));
   const unmanaged = kubelets.map(({ name }) => name).filter((name) => !ours.has(name));
   const upgrade = { from: record.version, to: target, allowed: request?.allowRemovedApis };
+  const etcdTag = etcdTagOf(record, hopsOf(record).at(-1) ?? record);
   return [
     ...checkHealth(record, seen),
+    ...checkRemovedFlags(record.cluster.spec, { version: target, etcdTag }),
     ...checkSkew({ target, apiServers, kubelets, unmanaged }),
     ...(await checkRemovedApis(
       await Promise.all(planes.map((machine) => clients.apiServer(machine))),
