@@ -13,3 +13,6 @@ printf '[Journal]\nReadKMsg=no\nAudit=\nSystemMaxUse=200M\n' >/etc/systemd/journ
 : >/etc/machine-id
 rm -f /var/lib/dbus/machine-id
 touch /etc/.updated /var/.updated
+# /var is a volume, into which the engine copies the image's files one by one for each node.
+mv /var/lib/dpkg /usr/lib/dpkg-database
+ln -s /usr/lib/dpkg-database /var/lib/dpkg

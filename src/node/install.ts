@@ -84,9 +84,13 @@ export async function importImages(host: Host, images: readonly Image[], task: T
 
 /** Shell lines that keep the kubelet from collecting images, which a machine with no registry could never get back. */
 export const pinImages = (images: readonly Image[]): string =>
-  images
-    .map(({ reference }) => `ctr -n k8s.io images label ${quote(reference)} io.cri-containerd.pinned=pinned >/dev/null`)
-    .join('\n');
+  [
+    `pinned=$(ctr -n k8s.io images list | awk '/io.cri-containerd.pinned=pinned/ { printf " %s ", $1 }')`,
+    ...images.map(({ reference }) => {
+      const label = `ctr -n k8s.io images label ${quote(reference)} io.cri-containerd.pinned=pinned >/dev/null`;
+      return `case $pinned in *${quote(` ${reference} `)}*) ;; *) ${label} ;; esac`;
+    }),
+  ].join('\n');
 
 /** Shell lines that let the kubelet collect images once nothing runs on them. */
 export const unpinImages = (references: readonly string[]): string =>
