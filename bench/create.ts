@@ -1,6 +1,8 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { cpus, tmpdir } from 'node:os';
+// Times the creation of examples/local-ha.yaml against kubeadm in the order of its guide: from prepared nodes, and whole.
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { parse } from 'yaml';
 import { createContext } from '../src/cli/context.ts';
 import { runSteps } from '../src/engine/run.ts';
 import type { Step } from '../src/engine/step.ts';
@@ -12,11 +14,14 @@ import { checkAndPlan } from '../src/operations/plan.ts';
 import { controlPlanesOf } from '../src/operations/roster.ts';
 import { Session } from '../src/operations/session.ts';
 import { loadSpec } from '../src/spec/load.ts';
+import { BIN, launch, succeeding } from '../test/bed/cli.ts';
+import { TestCluster } from '../test/bed/cluster.ts';
 import { assertSealed, TEST_PREFIX } from '../test/bed/seal.ts';
-import { serialKubeadm, stageSerialKubeadm } from './serial-kubeadm.ts';
+import { describeComputer, inTurn, median, seconds } from './rounds.ts';
+import { serialKubeadm, stageImport, stageSerialKubeadm } from './serial-kubeadm.ts';
 
 assertSealed();
-const rounds = Number(process.argv[2] ?? 3);
+const EXAMPLE = 'examples/local-ha.yaml';
 const home = mkdtempSync(join(tmpdir(), 'slipway-bench-'));
 const context = createContext({ env: { ...process.env, SLIPWAY_HOME: home } });
 const task = () => ({ signal: AbortSignal.timeout(300_000), progress: () => undefined });
@@ -38,9 +43,15 @@ async function awaitReady(session: Session) {
   );
 }
 
-/** Seconds from five prepared nodes to the end point. Both sides get their nodes from the same steps. */
-async function measure(side: 'slipway' | 'serial'): Promise<number> {
-  const spec = await loadSpec('examples/local-ha.yaml');
+/** The CPU seconds that the whole computer has spent. */
+function busySeconds(): number {
+  const [user, nice, system, , , irq, soft] = readFileSync('/proc/stat', 'utf8').split(/\s+/).slice(1).map(Number);
+  return (user! + nice! + system! + irq! + soft!) / 100;
+}
+
+/** Both sides get their nodes from the same steps. `use` is given the other steps, and the seconds that those took. */
+async function onPreparedNodes<T>(use: (session: Session, rest: Step[], start: number) => Promise<T>): Promise<T> {
+  const spec = await loadSpec(EXAMPLE);
   spec.cluster.metadata.name = `${TEST_PREFIX}bench`;
   const { record } = await desiredRecord(context, { spec, releaseSource: 'packages' }, undefined);
   return Session.over(context, record, async (session) => {
@@ -48,35 +59,71 @@ async function measure(side: 'slipway' | 'serial'): Promise<number> {
     refuseOnErrors(findings);
     const prepares = ({ id }: Step) => /^(release|infrastructure|machine\/|prepare\/)/.test(id);
     try {
-      await runSteps(steps.filter(prepares), context);
-      if (side === 'serial') await stageSerialKubeadm(session, task());
-      const started = performance.now();
-      await (side === 'serial'
-        ? serialKubeadm(session, task())
-        : runSteps(
-            steps.filter((step) => !prepares(step)),
-            context,
-          ));
-      await awaitReady(session);
-      return (performance.now() - started) / 1000;
+      const start = await seconds(() => runSteps(steps.filter(prepares), context));
+      return await use(
+        session,
+        steps.filter((step) => !prepares(step)),
+        start,
+      );
     } finally {
       await session.provider.removeInfrastructure(task());
     }
   });
 }
 
-console.log(`${cpus().length} x ${cpus()[0]?.model}\n\nround  serial  Slipway  ratio`);
-const ratios: number[] = [];
-for (let round = 1; round <= rounds; round++) {
-  const times = { serial: 0, slipway: 0 };
-  // Each side goes first in turn, so that neither always meets a warmer machine.
-  for (const side of round % 2 ? (['serial', 'slipway'] as const) : (['slipway', 'serial'] as const))
-    times[side] = await measure(side);
-  ratios.push(times.slipway / times.serial);
-  console.log(
-    `${String(round).padEnd(5)} ${times.serial.toFixed(1).padStart(5)} s  ${times.slipway.toFixed(1).padStart(5)} s   ${ratios.at(-1)!.toFixed(2)}`,
-  );
+const serialSide = () =>
+  onPreparedNodes(async (session, _, start) => {
+    const importing = await seconds(await stageImport(session, task()));
+    await stageSerialKubeadm(session, task());
+    const prepared = await seconds(() => serialKubeadm(session, task()).then(() => awaitReady(session)));
+    return { start, importing, prepared, whole: start + importing + prepared };
+  });
+
+/** The built command, as a user runs it. */
+async function wholeApply() {
+  const cluster = new TestCluster('bench', parse(readFileSync(EXAMPLE, 'utf8')).spec);
+  const env = { ...cluster.cli.env, BENCH_CPU_FILE: join(home, 'cpu.json') };
+  try {
+    const before = busySeconds();
+    const args = ['--require=./bench/own-cpu.cjs', BIN, 'apply', '-f', cluster.file];
+    const whole = (await succeeding(launch(process.execPath, args, env).done)).seconds;
+    const { own, children } = JSON.parse(readFileSync(env.BENCH_CPU_FILE, 'utf8'));
+    return { whole, total: busySeconds() - before, own, children };
+  } finally {
+    await cluster.dispose();
+  }
 }
-const sorted = ratios.toSorted((a, b) => a - b);
-console.log(`\nmedian ratio: ${((sorted[(rounds - 1) >> 1]! + sorted[rounds >> 1]!) / 2).toFixed(2)}`);
-rmSync(home, { recursive: true, force: true });
+
+const slipwaySide = async () => ({
+  prepared: await onPreparedNodes((session, rest) =>
+    seconds(() => runSteps(rest, context).then(() => awaitReady(session))),
+  ),
+  ...(await wholeApply()),
+});
+
+const rounded = (times: object) =>
+  Object.entries(times)
+    .map(([name, time]) => `${name} ${time.toFixed(1)}`)
+    .join(', ');
+
+console.log(describeComputer());
+const ratios: number[][] = [];
+try {
+  for await (const [serial, ours] of inTurn(Number(process.argv[2] ?? 3), serialSide, slipwaySide)) {
+    console.log(`seconds of kubeadm: ${rounded(serial)}\nseconds of Slipway: ${rounded(ours)}`);
+    const { prepared, whole, own, children, total } = ours;
+    ratios.push([prepared / serial.prepared, whole / serial.whole, own / total, (own + children) / total]);
+  }
+} finally {
+  rmSync(home, { recursive: true, force: true });
+}
+const ROWS = [
+  'from prepared nodes (at most 0.65)',
+  'the whole apply (at most 0.6)',
+  "Slipway's share of the computer's CPU time (under 0.1)",
+  "the same with the container engine's commands",
+];
+for (const [index, row] of ROWS.entries()) {
+  const values = ratios.map((round) => round[index]!);
+  console.log(`${row}: median ${median(values).toFixed(3)} of ${values.map((value) => value.toFixed(3)).join(', ')}`);
+}

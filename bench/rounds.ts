@@ -5,6 +5,12 @@ export function median(values: readonly number[]): number {
   return (sorted[(sorted.length - 1) >> 1]! + sorted[sorted.length >> 1]!) / 2;
 }
 
+export async function seconds(work: () => Promise<unknown>): Promise<number> {
+  const started = performance.now();
+  await work();
+  return (performance.now() - started) / 1000;
+}
+
 export const describeComputer = (): string =>
   `${cpus().length} x ${cpus()[0]?.model}, Node.js ${process.versions.node}, load average ${loadavg()[0]!.toFixed(1)}`;
 

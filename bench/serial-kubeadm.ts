@@ -1,8 +1,10 @@
 // The baseline: kubeadm with its own defaults, in the order of its guide, with no pause between the steps.
 import { createHash, X509Certificate } from 'node:crypto';
+import { createReadStream } from 'node:fs';
 import type { Task } from '../src/engine/step.ts';
 import { FILE_FUNCTIONS, writeFiles } from '../src/host/files.ts';
 import { runScript } from '../src/host/script.ts';
+import { imagesFor } from '../src/node/install.ts';
 import { hostKubeletSettings } from '../src/node/kubelet.ts';
 import { addressOf, controlPlanesOf } from '../src/operations/roster.ts';
 import type { Session } from '../src/operations/session.ts';
@@ -14,6 +16,23 @@ const podRange = ({ ordinal }: MachineRecord) => `10.244.${ordinal}.0/24`;
 
 const on = (session: Session, machine: MachineRecord, text: string, { signal }: Task) =>
   runScript(session.host(machine), { purpose: 'run the baseline', text: `umask 022\n${text}` }, signal);
+
+/** Takes out the images that a node starts with, and returns the work of importing them: all nodes side by side. */
+export async function stageImport(session: Session, task: Task): Promise<() => Promise<unknown>> {
+  const { machines } = session.record;
+  for (const machine of machines) {
+    const images = imagesFor(machine.role, await session.releaseFor(machine, task));
+    const text = `ctr -n k8s.io images remove --sync $(ctr -n k8s.io images list -q)
+[ "$(ctr -n k8s.io snapshots list | wc -l)" = 1 ]; mkdir /run/images`;
+    await on(session, machine, text, task);
+    for (const [index, { path }] of images.entries()) {
+      const input = createReadStream(path);
+      await session.host(machine).exec(['sh', '-c', `cat >/run/images/${index}`], { signal: task.signal, input });
+    }
+  }
+  const text = 'for image in /run/images/*; do ctr -n k8s.io images import $image; done';
+  return () => Promise.all(machines.map((machine) => on(session, machine, text, task)));
+}
 
 /** Untimed, which favours the baseline: its pod network is in place beforehand, as fixed routes. */
 export async function stageSerialKubeadm(session: Session, task: Task): Promise<void> {

@@ -4,7 +4,7 @@ import { cachedRelease, TestCluster } from '../test/bed/cluster.ts';
 import { stageRelease, upgradeScripts } from '../test/bed/plain-upgrade.ts';
 import { podman } from '../test/bed/seal.ts';
 import { callShop, deployShop, writeAndRead } from '../test/bed/traffic.ts';
-import { describeComputer, inTurn, median } from './rounds.ts';
+import { describeComputer, inTurn, median, seconds } from './rounds.ts';
 
 const MACHINES = ['cp-1', 'cp-2', 'cp-3', 'general-1', 'general-2'];
 const next = await cachedRelease('1.34.3');
@@ -40,12 +40,6 @@ async function byKubeadm(cluster: TestCluster): Promise<void> {
     });
   }
   await retrying(() => cluster.kubectl(['rollout', 'status', '-n', 'kube-system', 'ds/kube-proxy', '--timeout=60s']));
-}
-
-async function seconds(work: () => Promise<unknown>): Promise<number> {
-  const started = performance.now();
-  await work();
-  return (performance.now() - started) / 1000;
 }
 
 /** Both sides start from a cluster that Slipway made. */
