@@ -28,6 +28,8 @@ export function storeBehind(world: World, machine: SimMachine | undefined): Etcd
 /** The machine that answers at an address: itself, or a ready one behind a load balancer. */
 export function machineAt(world: World, address: string): SimMachine | undefined {
   if (world.machines[address]) return world.machines[address];
+  const behind = world.balancers?.[address]?.map((each) => world.machines[each]);
+  if (behind) return behind.find((machine) => storeBehind(world, machine));
   const [id, cluster] = Object.entries(world.clusters).find(([, { endpoint }]) => endpoint === address) ?? [];
   return Object.values(cluster ? world.machines : {}).find(
     (machine) =>

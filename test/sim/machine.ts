@@ -1,4 +1,5 @@
 // What runs on one machine: its services, and the static pods that its kubelet starts.
+import { ENCRYPTION_CONFIG } from '../../src/kubeadm/api-server.ts';
 import { MANIFESTS } from '../../src/kubeadm/configure.ts';
 import { KUBELET_CONFIG } from '../../src/node/kubelet.ts';
 import { versionOfProgram } from './release.ts';
@@ -6,6 +7,7 @@ import { Fault, type SimMachine, type World } from './world.ts';
 
 export const KUBELET_CONF = '/etc/kubernetes/kubelet.conf';
 export const KUBELET_UNIT = '/etc/systemd/system/kubelet.service.d/20-slipway.conf';
+const READ_AT_START = [ENCRYPTION_CONFIG, '/etc/kubernetes/controller-manager.conf'];
 
 export interface OnMachine {
   readonly world: World;
@@ -57,6 +59,7 @@ export function startKubelet({ world, machine }: OnMachine): void {
 /** What a kubelet does with the folder of manifests. It is called after anything has run on the machine. */
 export function syncPods(machine: SimMachine): void {
   if (!machine.kubelet || !machine.containerd) return;
+  const server = machine.pods['kube-apiserver'];
   machine.pods = {};
   for (const [path, manifest] of Object.entries(machine.files)) {
     if (!path.startsWith(`${MANIFESTS}/`)) continue;
@@ -66,9 +69,12 @@ export function syncPods(machine: SimMachine): void {
     if (!manifest.startsWith('{') || machine.images[(JSON.parse(manifest) as Manifest).image])
       machine.pods[name] = manifest;
   }
+  if (machine.pods['kube-apiserver'] !== server)
+    machine.readByApiServer = Object.fromEntries(READ_AT_START.map((path) => [path, machine.files[path] ?? '']));
 }
 
 export function powerOff(machine: SimMachine): void {
+  for (const path of Object.keys(machine.files)) if (path.startsWith('/run/')) delete machine.files[path];
   Object.assign(machine, { state: 'stopped', containerd: false, kubelet: undefined, founder: false, pods: {} });
 }
 

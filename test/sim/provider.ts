@@ -20,7 +20,7 @@ export interface Link {
 }
 
 /** Only files of the cache are ever streamed, and those of a simulated release are short texts. */
-function textOf(input: unknown): string {
+export function textOf(input: unknown): string {
   if (typeof input !== 'object') return (input as string | undefined) ?? '';
   const stream = input as ReadStream;
   stream.on('error', () => undefined).destroy();

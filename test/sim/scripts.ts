@@ -193,7 +193,8 @@ export const SCRIPTS: Record<string, (script: Script) => string | void> = {
     const { identity, address, name, stamps } = machine;
     if (stamps['cluster'] !== variable(text, 'CLUSTER'))
       return `outcome=${stamps['cluster'] ? 'foreign' : 'unclaimed'}\n`;
-    world.machines[address] = blankMachine(identity, address, name);
+    const files = Object.entries(machine.files).filter(([path]) => path.startsWith('/root/'));
+    world.machines[address] = { ...blankMachine(identity, address, name), files: Object.fromEntries(files) };
     return 'outcome=reset\n';
   },
 };
@@ -222,6 +223,7 @@ export const COMMANDS: Record<string, (on: OnMachine, command: Command) => strin
 export function labelOf({ command, purpose }: Command): string {
   if (purpose !== undefined) return purpose;
   if (command[2]?.includes('did not arrive whole')) return 'upload';
+  if (command[2]?.includes('snapshot.slipway')) return 'store the snapshot';
   return command.includes('import') ? 'import an image' : command.join(' ').slice(0, 80);
 }
 

@@ -20,6 +20,8 @@ export interface SimMachine {
   kubelet?: { version: string; unit: string } | undefined;
   /** The containers of static pods, each with the manifest that it was started from. They outlive the kubelet. */
   pods: Record<string, string>;
+  /** Files that the control plane reads only when it starts, as they were then. */
+  readByApiServer?: Record<string, string>;
   /** The one-off container that founds etcd is running. */
   founder?: boolean;
   etcdData?: { store: string; member: string } | undefined;
@@ -57,6 +59,8 @@ export interface World {
   machines: Record<string, SimMachine>;
   /** By id. */
   clusters: Record<string, SimCluster>;
+  /** The users' own load balancers: by address, the addresses behind each. */
+  balancers?: Record<string, readonly string[]>;
   stores: Record<string, EtcdStore>;
   /** The addresses of kubelets that have started, and have yet to reach their API. */
   unheard: string[];
