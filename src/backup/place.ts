@@ -1,10 +1,10 @@
 import { createReadStream } from 'node:fs';
 import { mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { codeOf, messageOf, SlipwayError } from '../model/error.ts';
+import { codeOf, diskFull, isDiskFull, messageOf, SlipwayError } from '../model/error.ts';
 import type { Bucket } from '../s3/bucket.ts';
 import { folderOf, isS3Url, parseS3Url, s3Url } from '../s3/url.ts';
-import { ignoring, writeAtomically } from '../util/files.ts';
+import { ignoring, removeDrafts, writeAtomically } from '../util/files.ts';
 import { fileError } from '../util/text.ts';
 import { type BackupName, idPrefixOf, parseFileName } from './format.ts';
 
@@ -33,23 +33,18 @@ const absent = (file: string): SlipwayError =>
 
 /** Gives a file system's error a fix. */
 export function unusable(path: string, cause: unknown): unknown {
-  const code = codeOf(cause);
-  if (cause instanceof SlipwayError || !/^E[A-Z]+$/.test(code ?? '')) return cause;
-  const full = ['ENOSPC', 'EDQUOT', 'EFBIG'].includes(code ?? '');
-  return new SlipwayError(full ? `There is no room to write to ${path}.` : `${path} cannot be used.`, {
-    code: full ? 'DISK_FULL' : 'BACKUP_PLACE_UNUSABLE',
+  if (cause instanceof SlipwayError || !/^E[A-Z]+$/.test(codeOf(cause) ?? '')) return cause;
+  if (isDiskFull(cause)) return diskFull(path, cause);
+  return new SlipwayError(`${path} cannot be used.`, {
+    code: 'BACKUP_PLACE_UNUSABLE',
     subject: { kind: 'File', name: path },
     evidence: [{ source: 'file system', text: messageOf(cause) }],
-    fix: full ? 'Free some space, then repeat the command.' : 'Check the path and its permissions.',
+    fix: 'Check the path and its permissions.',
     cause,
   });
 }
 
-function isDraftLike(name: string, file: string): boolean {
-  const drafted = /^\.(.+)\.[0-9a-f-]+\.tmp$/.exec(file)?.[1];
-  const ownerOf = (each: string): string => parseFileName(each)?.cluster ?? each;
-  return drafted !== undefined && ownerOf(drafted) === ownerOf(name);
-}
+const ownerOf = (name: string): string => parseFileName(name)?.cluster ?? name;
 
 async function onDisk(path: string): Promise<Place> {
   const refuse = (error: unknown): never => {
@@ -74,8 +69,7 @@ async function onDisk(path: string): Promise<Place> {
     async write(name, content) {
       await mkdir(directory, { recursive: true, mode: 0o700 }).catch(refuse);
       // The writer holds the cluster's lock, so a draft of the same cluster is what a killed run has left.
-      const drafts = (await readdir(directory).catch(() => [])).filter((each) => isDraftLike(name, each));
-      await Promise.allSettled(drafts.map((draft) => rm(locate(draft))));
+      await removeDrafts(directory, (drafted) => ownerOf(drafted) === ownerOf(name));
       await writeAtomically(locate(name), content).catch(refuse);
     },
     remove: (name) => rm(locate(name), { force: true }),

@@ -65,9 +65,21 @@ export function codeOf(error: unknown): string | undefined {
 
 export const isTransient = (error: unknown): boolean => error instanceof SlipwayError && error.transient;
 
+export const isDiskFull = (error: unknown): boolean => ['ENOSPC', 'EDQUOT', 'EFBIG'].includes(codeOf(error) ?? '');
+
+export const diskFull = (path: string, cause: unknown): SlipwayError =>
+  new SlipwayError(`There is no room to write to ${path}.`, {
+    code: 'DISK_FULL',
+    subject: { kind: 'File', name: path },
+    evidence: [{ source: 'file system', text: messageOf(cause) }],
+    fix: 'Free some space, then repeat the command. What was stored before is intact.',
+    cause,
+  });
+
 /** Any thrown value as a finding. */
 export function findingOf(error: unknown, subject: Subject = { kind: 'Command', name: 'slipway' }): Finding {
   if (error instanceof SlipwayError) return error.finding;
+  if (isDiskFull(error)) return { ...diskFull("this computer's disk", error).finding, subject };
   return {
     code: 'UNEXPECTED',
     severity: 'error',

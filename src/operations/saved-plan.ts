@@ -1,6 +1,6 @@
 import { lstat } from 'node:fs/promises';
 import * as z from 'zod';
-import { messageOf, SlipwayError } from '../model/error.ts';
+import { diskFull, isDiskFull, messageOf, SlipwayError } from '../model/error.ts';
 import { clusterSubject, describeSubject, type Evidence } from '../model/finding.ts';
 import type { Change } from '../model/results.ts';
 import { attachFiles } from '../spec/attachments.ts';
@@ -126,6 +126,7 @@ export async function refuseToOverwrite(file: string): Promise<void> {
 
 export async function writeSavedPlan(file: string, plan: SavedPlan): Promise<void> {
   await writeAtomically(file, `${JSON.stringify(plan, undefined, 2)}\n`).catch((error: unknown) => {
+    if (isDiskFull(error)) throw diskFull(file, error);
     const message = `${file} cannot be written: ${messageOf(error).split(',')[0]}.`;
     throw fileError('FILE_UNWRITABLE', { file }, message, 'Give --out a path in a folder that you may write to.');
   });

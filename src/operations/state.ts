@@ -1,6 +1,6 @@
 import { constants, cp, readdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { SlipwayError } from '../model/error.ts';
+import { codeOf, SlipwayError } from '../model/error.ts';
 import { clusterSubject, type Finding } from '../model/finding.ts';
 import { isS3Url } from '../s3/url.ts';
 import { lockedError, unusable } from '../state/errors.ts';
@@ -92,6 +92,10 @@ export async function moveState(
 export async function unlockState(context: Context, given?: string): Promise<{ name: string; holder: Holder | null }> {
   const name = await chooseName(context, given);
   const subject = clusterSubject(name);
+  // A state that is damaged, or whose key is not here, can be unlocked. How a later Slipway locks is not known.
+  await context.store.read(name).catch((error: unknown) => {
+    if (codeOf(error) === 'STATE_TOO_NEW') throw error;
+  });
   const holder = await context.store.breakLock(name, async (found) => {
     if ((await livenessOf(found)) === 'alive') throw lockedError(name, found);
     const reason = `its lock, held by ${describeHolder(found)}`;

@@ -4,7 +4,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import type { Task } from '../engine/step.ts';
-import { codeOf, messageOf, SlipwayError } from '../model/error.ts';
+import { codeOf, isDiskFull, messageOf, SlipwayError } from '../model/error.ts';
 import { type Cache, sha256Of } from './cache.ts';
 
 const TICKET = /^\d+-(?<pid>\d+)-(?<host>\w+)-\w+\.ticket$/;
@@ -46,7 +46,7 @@ export async function inWorkspace<T>(cache: Cache, task: Task, work: (scratch: s
 export const unwritable =
   (cache: Cache) =>
   (cause: unknown): never => {
-    if (!['ENOSPC', 'EDQUOT', 'EACCES', 'EROFS', 'ENOTDIR'].includes(codeOf(cause) ?? '')) throw cause;
+    if (!isDiskFull(cause) && !['EACCES', 'EROFS', 'ENOTDIR'].includes(codeOf(cause) ?? '')) throw cause;
     throw new SlipwayError(`The release cache cannot be written: ${messageOf(cause)}`, {
       code: 'RELEASE_CACHE_UNWRITABLE',
       subject: { kind: 'Cache', name: cache.directory },

@@ -1,7 +1,7 @@
 import { appendFile, mkdir, open } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { messageOf } from '../model/error.ts';
-import { ignoring } from '../util/files.ts';
+import { appendLine, ignoring } from '../util/files.ts';
 import type { AuditEntry } from './api-types.ts';
 import { refusal } from './errors.ts';
 
@@ -27,12 +27,13 @@ export class Audit {
   }
 
   async record(entry: Omit<AuditEntry, 'time'>): Promise<void> {
-    await this.#append(`${JSON.stringify({ time: new Date().toISOString(), ...entry })}\n`);
+    const line = JSON.stringify({ time: new Date().toISOString(), ...entry });
+    await this.#write(() => appendLine(this.#file, line));
   }
 
   /** Throws if the file cannot be opened for writing. */
   check(): Promise<void> {
-    return this.#append('');
+    return this.#write(() => appendFile(this.#file, '', { mode: 0o600 }));
   }
 
   async recent(tenant: string): Promise<AuditEntry[]> {
@@ -52,10 +53,10 @@ export class Audit {
     }
   }
 
-  #append(text: string): Promise<void> {
+  #write(append: () => unknown): Promise<void> {
     const writing = this.#queue.then(async () => {
       await mkdir(dirname(this.#file), { recursive: true, mode: 0o700 });
-      await appendFile(this.#file, text, { mode: 0o600 });
+      await append();
     });
     this.#queue = writing.catch(() => undefined);
     return writing.catch((error: unknown) => {

@@ -1,4 +1,4 @@
-import { codeOf, messageOf, SlipwayError } from '../model/error.ts';
+import { codeOf, diskFull, isDiskFull, messageOf, SlipwayError } from '../model/error.ts';
 import { clusterSubject, type Evidence } from '../model/finding.ts';
 import { describeHolder, expiryWords, type Holder } from './holder.ts';
 
@@ -63,15 +63,12 @@ export const lostError = (cluster: string, evidence: Evidence): SlipwayError =>
 export const unusable =
   (path: string) =>
   (cause: unknown): never => {
-    const code = codeOf(cause);
-    if (cause instanceof SlipwayError || code === undefined) throw cause;
-    const full = ['ENOSPC', 'EDQUOT', 'EFBIG'].includes(code);
-    throw new SlipwayError(full ? `There is no room to write to ${path}.` : `Cannot use ${path} for Slipway's state.`, {
-      code: full ? 'DISK_FULL' : 'STATE_INACCESSIBLE',
+    if (cause instanceof SlipwayError || codeOf(cause) === undefined) throw cause;
+    if (isDiskFull(cause)) throw diskFull(path, cause);
+    throw new SlipwayError(`Cannot use ${path} for Slipway's state.`, {
+      code: 'STATE_INACCESSIBLE',
       evidence: [{ source: 'file system', text: messageOf(cause) }],
-      fix: full
-        ? 'Free some space, then repeat the command. What was stored before is intact.'
-        : 'Check its owner and permissions, or set SLIPWAY_HOME to a directory that you can write to.',
+      fix: 'Check its owner and permissions, or set SLIPWAY_HOME to a directory that you can write to.',
       cause,
     });
   };

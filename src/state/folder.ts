@@ -1,8 +1,8 @@
-import { appendFileSync, renameSync, statSync } from 'node:fs';
+import { renameSync, statSync } from 'node:fs';
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Event } from '../model/event.ts';
-import { ignoring, isTemporary, writeAtomically } from '../util/files.ts';
+import { appendLine, ignoring, isTemporary, writeAtomically } from '../util/files.ts';
 import { LOCK_DIRECTORY } from './directory-lock.ts';
 import { SAFE_NAME } from './errors.ts';
 
@@ -27,12 +27,12 @@ export class Folder {
   journal(event: Event): void {
     const file = join(this.#directory, JOURNAL);
     try {
-      const line = `${JSON.stringify(event)}\n`;
-      const bytes = Buffer.byteLength(line);
+      const line = JSON.stringify(event);
+      const bytes = Buffer.byteLength(line) + 1;
       if (bytes > JOURNAL_BYTES) return;
       const size = statSync(file, { throwIfNoEntry: false })?.size ?? 0;
       if (size + bytes > JOURNAL_BYTES) renameSync(file, join(this.#directory, OLDER_JOURNAL));
-      appendFileSync(file, line, { mode: 0o600 });
+      appendLine(file, line);
     } catch {
       // Nothing depends on the journal.
     }

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { open, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { closeSync, fstatSync, openSync, readSync, writeFileSync } from 'node:fs';
+import { open, readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { codeOf } from '../model/error.ts';
+import { codeOf, isDiskFull } from '../model/error.ts';
 
 export interface WriteOptions {
   /** Exactly these permissions, whatever the umask. 0600 unless given. */
@@ -32,6 +33,34 @@ export async function writeAtomically(
     throw error;
   }
   await syncDirectory(dirname(path));
+}
+
+/** Creates a file that must not exist. A write that fails leaves none, so that it can be repeated. */
+export async function writeNew(path: string, content: string, mode?: number): Promise<void> {
+  await writeFile(path, content, { flag: 'wx', mode, flush: true }).catch(async (error: unknown) => {
+    if (isDiskFull(error)) await rm(path, { force: true });
+    throw error;
+  });
+}
+
+/** Adds a line to a private log. Where a kill or a full disk has cut the last one short, it begins a new one. */
+export function appendLine(path: string, line: string): void {
+  const file = openSync(path, 'a+', 0o600);
+  try {
+    const [{ size }, last] = [fstatSync(file), Buffer.from('\n')];
+    if (size > 0) readSync(file, last, 0, 1, size - 1);
+    writeFileSync(file, `${last.toString() === '\n' ? '' : '\n'}${line}\n`);
+  } finally {
+    closeSync(file);
+  }
+}
+
+/** Removes what killed calls of `writeAtomically` left of the files that `isOurs` names. Nobody may be writing those. */
+export async function removeDrafts(directory: string, isOurs: (name: string) => boolean): Promise<void> {
+  for (const file of await readdir(directory).catch(() => [])) {
+    const drafted = /^\.(.+)\.[0-9a-f-]+\.tmp$/.exec(file)?.[1];
+    if (drafted !== undefined && isOurs(drafted)) await rm(join(directory, file)).catch(() => undefined);
+  }
 }
 
 /** Is this the name of something that a killed writer left behind? */

@@ -1,9 +1,9 @@
-import { writeFile } from 'node:fs/promises';
 import { stringify } from 'yaml';
 import { codeOf, messageOf } from '../../model/error.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
 import type { ProviderWord } from '../../spec/provider-words.ts';
 import { starterSpec } from '../../spec/starter.ts';
+import { writeNew } from '../../util/files.ts';
 import { fileError } from '../../util/text.ts';
 import { plural } from '../../util/words.ts';
 import type { ImportFlags } from '../import-options.ts';
@@ -18,7 +18,7 @@ export async function init(
 ): Promise<void> {
   const content = starterSpec(name, provider);
   if (file === '-') return session.result({ name, provider, content }, () => content);
-  await writeFile(file, content, { flag: 'wx' }).catch((error: unknown) => {
+  await writeNew(file, content).catch((error: unknown) => {
     const fix = 'Name another file with -f FILE, or print the spec with -f -.';
     throw codeOf(error) === 'EEXIST'
       ? fileError('FILE_EXISTS', { file }, 'The file exists already, and has been left as it is.', fix)

@@ -1,9 +1,9 @@
-import { writeFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
-import { codeOf, messageOf, usageError } from '../../model/error.ts';
+import { codeOf, diskFull, isDiskFull, messageOf, usageError } from '../../model/error.ts';
 import { isS3Url } from '../../s3/url.ts';
 import { DirectoryStore } from '../../state/directory.ts';
 import { describeHolder } from '../../state/holder.ts';
+import { writeNew } from '../../util/files.ts';
 import { fileError } from '../../util/text.ts';
 import type { Session } from '../session.ts';
 import { storeOf } from '../store.ts';
@@ -12,13 +12,12 @@ import { oneLine, shellWord } from '../text.ts';
 export async function newKey(session: Session, given: string): Promise<void> {
   const { generateKey, keyFileOf } = await import('../../util/age.ts');
   const file = resolve(given);
-  await writeFile(file, keyFileOf(await generateKey()), { flag: 'wx', mode: 0o600, flush: true }).catch(
-    (error: unknown) => {
-      throw codeOf(error) === 'EEXIST'
-        ? fileError('FILE_EXISTS', { file }, `${file} exists, and is left as it is.`, 'Name a new file.')
-        : fileError('FILE_UNWRITABLE', { file }, `${file} cannot be written: ${messageOf(error)}`, 'Check the path.');
-    },
-  );
+  await writeNew(file, keyFileOf(await generateKey()), 0o600).catch((error: unknown) => {
+    if (isDiskFull(error)) throw diskFull(file, error);
+    throw codeOf(error) === 'EEXIST'
+      ? fileError('FILE_EXISTS', { file }, `${file} exists, and is left as it is.`, 'Name a new file.')
+      : fileError('FILE_UNWRITABLE', { file }, `${file} cannot be written: ${messageOf(error)}`, 'Check the path.');
+  });
   session.result({ file }, () =>
     [
       `The key is in ${oneLine(file)}. Keep a copy elsewhere: without it, the shared state cannot be read.`,

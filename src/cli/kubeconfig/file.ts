@@ -1,10 +1,10 @@
 import { constants } from 'node:fs';
 import { access, mkdir, readlink, realpath, rm, stat, writeFile } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
+import { basename, dirname, resolve } from 'node:path';
 import { type Document, isMap, isSeq, parseDocument } from 'yaml';
 import { waitUntil } from '../../engine/wait.ts';
-import { codeOf, messageOf, SlipwayError } from '../../model/error.ts';
-import { ignoring, writeAtomically } from '../../util/files.ts';
+import { codeOf, diskFull, isDiskFull, messageOf, SlipwayError } from '../../model/error.ts';
+import { ignoring, removeDrafts, writeAtomically } from '../../util/files.ts';
 import { decodeText, readBounded } from '../../util/text.ts';
 
 export const SECTIONS = ['clusters', 'users', 'contexts'] as const;
@@ -31,6 +31,7 @@ const unusable = (file: string, reason: string, line?: number): SlipwayError =>
 const explained =
   (file: string) =>
   (error: unknown): never => {
+    if (isDiskFull(error)) throw diskFull(file, error);
     throw error instanceof SlipwayError || !codeOf(error) ? error : unusable(file, messageOf(error));
   };
 
@@ -92,6 +93,8 @@ async function save({ path, text, crlf, document }: KubeconfigFile): Promise<voi
   const facts = await stat(target).catch(ignoring('ENOENT'));
   if (facts) await access(target, constants.W_OK);
   const kept = facts && { mode: facts.mode & 0o777, ...(process.getuid?.() === 0 && { owner: facts }) };
+  // A killed merge leaves a copy of all the file's credentials.
+  await removeDrafts(dirname(target), (name) => name === basename(target));
   await writeAtomically(target, crlf ? content.replaceAll('\n', '\r\n') : content, kept);
 }
 
