@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { BOOT, Driven, task } from '../../../test/bed/openstack/driven.ts';
-import { APPLICATION, MACHINE, type Options, startOpenStack } from '../../../test/bed/openstack/index.ts';
+import { APPLICATION, MACHINE, type Options, PROJECT, startOpenStack } from '../../../test/bed/openstack/index.ts';
 import { addPort, MAKE } from '../../../test/bed/openstack/neutron.ts';
 import { addServiceAndClaim } from '../../../test/bed/openstack/services.ts';
 import { FLAVORS } from './resources.ts';
@@ -236,4 +236,23 @@ test("the add-ons' stored objects hold no credential or id, and their Secrets ho
     ];
     expect(atob(data['cloud.conf']).split('\n')).toEqual(expect.arrayContaining(lines));
   }
+});
+
+test.each<[string, Options['listed']]>([
+  ['no versions', { compute: '/compute/', volumev3: undefined, 'block-storage': '/volume' }],
+  ['older names and versions', { compute: '/compute/v2', volumev3: undefined, volume: `/volume/v2/${PROJECT.id}` }],
+])('a catalog with %s leads to the services', async (_, listed) => {
+  const { rows, open } = await setUp({ listed });
+  await open({}, { diskGiB: 20, diskType: 'fast' }).create();
+  expect([rows.servers, rows.volumes]).toMatchObject([[{ name: 'shop-cp-1' }], [{ size: 20 }]]);
+});
+
+test("an endpoint override takes the place of the catalog's address", async () => {
+  const { fake, cluster, spec } = await setUp({ listed: { network: '/nowhere', volumev3: undefined } });
+  expect(await cluster.errors()).not.toEqual([]);
+  const overrides = {
+    OS_NETWORK_ENDPOINT_OVERRIDE: `${fake.state.url}/network/`,
+    OS_BLOCK_STORAGE_ENDPOINT_OVERRIDE: `${fake.state.url}/volume/v3/%(project_id)s`,
+  };
+  expect(await cluster.reopen(spec({}, { diskGiB: 20 }), { ...fake.env, ...overrides }).errors()).toEqual([]);
 });

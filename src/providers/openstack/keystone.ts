@@ -27,14 +27,21 @@ interface Token {
 
 const withVersion = (url: string, version: string): string => `${url.replace(/\/v2(\.\d+)?$/, '')}/${version}`;
 
+/** A catalog may give a service's address with no version, and leave the choice to the client. */
+const isVersioned = (url: string): boolean => /[^/]\/v\d[\d.]*(\/[^/]+)?$/.test(url);
+
+/** Before Yoga, Cinder needs the project in the path. */
+const cinderRoot = (url: string, project: string): string =>
+  isVersioned(url) ? url.replace(/\/v[12](?=\/|$)/, '/v3') : `${url}/v3/${project}`;
+
 /** For each service, its types in a catalog, and its root given the catalog's URL. */
-const SERVICES: Record<Service, [types: string[], root: (url: string) => string]> = {
+const SERVICES: Record<Service, [types: string[], root: (url: string, project: string) => string]> = {
   // Under /v2, Nova ignores the microversion, and so knows no tags.
-  compute: [['compute'], (url) => url.replace(/\/v2(?=\/|$)/, '/v2.1')],
+  compute: [['compute'], (url) => (isVersioned(url) ? url.replace(/\/v2(?=\/|$)/, '/v2.1') : `${url}/v2.1`)],
   network: [['network'], (url) => withVersion(url, 'v2.0')],
   image: [['image'], (url) => withVersion(url, 'v2')],
   'load-balancer': [['load-balancer'], (url) => `${withVersion(url, 'v2.0')}/lbaas`],
-  'block-storage': [['volumev3', 'block-storage'], (url) => url],
+  'block-storage': [['volumev3', 'block-storage', 'volume', 'block-store'], cinderRoot],
 };
 
 /** Every service words its errors in a way of its own. */
@@ -65,7 +72,7 @@ function describe(credential: Credential): string {
   return `the user ${word(user)}${'domain' in user ? ` of the domain ${word(user.domain)}` : ''} to the project ${word(project)}`;
 }
 
-function rootsIn({ catalog = [] }: Token, login: Login): Pick<Session, 'region' | 'roots'> {
+function rootsIn({ catalog = [] }: Token, project: string, login: Login): Pick<Session, 'region' | 'roots'> {
   const regionOf = (endpoint: Endpoint): string => endpoint.region_id ?? endpoint.region ?? '';
   const endpointsOf = (type: string): Endpoint[] =>
     catalog
@@ -86,8 +93,11 @@ function rootsIn({ catalog = [] }: Token, login: Login): Pick<Session, 'region' 
     );
   }
   const roots = Object.entries(SERVICES).flatMap(([service, [types, root]]) => {
-    const found = types.flatMap(endpointsOf).find((endpoint) => regionOf(endpoint) === region);
-    return found ? [[service, root(found.url.replace(/\/+$/, ''))]] : [];
+    const [override] = types.flatMap((type) => login.overrides[type.replaceAll('-', '_')] ?? []);
+    const url =
+      override?.replaceAll('%(project_id)s', project).replaceAll('{region_name}', region) ??
+      types.flatMap(endpointsOf).find((endpoint) => regionOf(endpoint) === region)?.url;
+    return url ? [[service, root(url.replace(/\/+$/, ''), project)]] : [];
   });
   return { region, roots: Object.fromEntries(roots) };
 }
@@ -122,5 +132,5 @@ export async function logIn(client: ApiClient, login: Login, signal: AbortSignal
       'Correct provider.openstack.project, or use a credential of that project.',
     );
   }
-  return { token, project, ...rootsIn(body, login) };
+  return { token, project, ...rootsIn(body, project.id, login) };
 }

@@ -18,6 +18,7 @@ const CLOUDS = `clouds:
     regions: [{name: one}, two]
     interface: internalURL
     verify: false
+    load-balancer_endpoint_override: https://octavia.example.com
   robot:
     profile: vendor
     auth_type: v3applicationcredential
@@ -29,7 +30,7 @@ const CLOUDS = `clouds:
 const FILES = {
   'clouds.yaml': CLOUDS,
   'secure.yaml': 'clouds: {lab: {auth: {password: 0123}}}',
-  'clouds-public.yaml': `public-clouds: {vendor: {auth: {auth_url: "${URL}/identity"}}}`,
+  'clouds-public.yaml': `public-clouds: {vendor: {auth: {auth_url: "${URL}/{region_name}/identity"}}}`,
 };
 const USER = { OS_AUTH_URL: URL, OS_USERNAME: 'env', OS_PASSWORD: 'from-env', OS_PROJECT_ID: 'p1' };
 
@@ -49,6 +50,7 @@ test.each([
     authUrl: `${URL}/v3`,
     region: 'one',
     interface: 'internal',
+    overrides: { load_balancer: 'https://octavia.example.com' },
     tls: { insecureSkipVerify: true },
     credential: {
       user: { name: 'ops', domain: { name: 'staff' } },
@@ -67,8 +69,8 @@ test('the spec beats the entry', async () => {
 });
 
 test("an entry's application credential is used though the variables have a user", async () => {
-  const { authUrl, credential } = await login({ cloud: 'robot' }, USER);
-  expect(authUrl).toBe(`${URL}/identity/v3`);
+  const { authUrl, credential } = await login({ cloud: 'robot', region: 'north' }, USER);
+  expect(authUrl).toBe(`${URL}/north/identity/v3`);
   expect(credential).toEqual({ method: 'application_credential', credential: { id: 'abc' }, secret: 'no' });
 });
 
@@ -78,6 +80,7 @@ test.each<[string, Settings, NodeJS.ProcessEnv, RegExp]>([
   ['AUTH_TYPE_UNSUPPORTED', { cloud: 'browser' }, {}, /application credential/],
   ['CREDENTIAL_MISSING', {}, {}, /OS_AUTH_URL/],
   ['CREDENTIAL_MISSING', {}, { ...USER, OS_PASSWORD: '' }, /OS_PASSWORD/],
+  ['PROVIDER_ADDRESS_INVALID', {}, { ...USER, OS_IMAGE_ENDPOINT_OVERRIDE: 'glance' }, /OS_IMAGE_ENDPOINT_OVERRIDE/],
   ['AUTH_URL_INVALID', { authUrl: '<KEYSTONE-URL>' }, USER, /authUrl/],
 ])('%s for %j', async (code, settings, env, fix) => {
   await expect(login(settings, env)).rejects.toMatchObject({ finding: { code, fix: expect.stringMatching(fix) } });

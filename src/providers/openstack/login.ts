@@ -32,6 +32,8 @@ export interface Login {
   readonly project?: string;
   readonly region?: string;
   readonly interface: string;
+  /** URLs that stand in for the catalog's, by the type of service with "_" for "-". */
+  readonly overrides: Readonly<Record<string, string>>;
   readonly tls: Tls;
 }
 
@@ -129,10 +131,31 @@ function credentialOf(layers: readonly Layer[]): Credential {
   return { method: 'password', user, secret, project: scope };
 }
 
+function webUrlOf(text: string): URL | undefined {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  return url && /^https?:$/.test(url.protocol) && !url.username && !url.password ? url : undefined;
+}
+
+function overridesIn(layers: readonly Layer[]): Record<string, string> {
+  const entries = layers.toReversed().flatMap((layer) => Object.entries(layer));
+  return Object.fromEntries(
+    entries.flatMap(([key, value]) => {
+      const type = /^(\w+)_endpoint_override$/.exec(key)?.[1];
+      if (!type || !value) return [];
+      if (webUrlOf(value)) return [[type, value]];
+      throw failure(
+        'PROVIDER_ADDRESS_INVALID',
+        `${key} is not an http or https URL without a login in it.`,
+        `Correct it in clouds.yaml, or as OS_${key.toUpperCase()}.`,
+      );
+    }),
+  );
+}
+
 function authUrlOf(text: string | undefined): string {
   if (!text) throw missing('Keystone URL', 'authUrl', 'OS_AUTH_URL');
-  const url = URL.canParse(text) ? new URL(text) : undefined;
-  if (!url || !/^https?:$/.test(url.protocol) || url.username || url.password) {
+  const url = webUrlOf(text);
+  if (!url) {
     throw failure(
       'AUTH_URL_INVALID',
       "Keystone's URL is not an http or https URL without a login in it.",
@@ -161,12 +184,16 @@ export async function loginOf(sources: Sources): Promise<Login> {
   const cert = await pem('cert');
   // The key may be in the certificate's file.
   const client = cert ? { cert, key: (await pem('key')) ?? cert } : undefined;
+  const region = pick(layers, 'region_name')?.value;
+  const authUrl = pick(layers, 'auth_url')?.value;
   return {
-    authUrl: authUrlOf(pick(layers, 'auth_url')?.value),
+    // A public cloud's profile may have one URL for all its regions.
+    authUrl: authUrlOf(region ? authUrl?.replaceAll('{region_name}', region) : authUrl),
     credential: credentialOf(layers),
     project: settings.project,
-    region: pick(layers, 'region_name')?.value,
+    region,
     interface: (pick(layers, 'interface', 'endpoint_type')?.value ?? 'public').replace(/URL$/, ''),
+    overrides: overridesIn(layers),
     tls: { ca: sources.ca ?? (await pem('cacert')), client, insecureSkipVerify: insecure },
   };
 }

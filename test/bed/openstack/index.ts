@@ -23,6 +23,8 @@ export interface Options {
   readonly backing?: Backing;
   /** Types to leave out of the catalog. */
   readonly without?: readonly string[];
+  /** What the catalog says in place of a service's true path, or with `undefined` that it leaves a service out. */
+  readonly listed?: Readonly<Record<string, string | undefined>>;
   readonly pageSize?: number;
   /** HTTP, which is much quicker where a test opens many clients. */
   readonly plain?: boolean;
@@ -72,14 +74,20 @@ function furnish(state: State): void {
 
 let certificate: ReturnType<typeof serverCertificate> | undefined;
 
-export async function startOpenStack({ backing, without = [], pageSize = 2, plain = false }: Options = {}) {
+export async function startOpenStack({
+  backing,
+  without = [],
+  listed = {},
+  pageSize = 2,
+  plain = false,
+}: Options = {}) {
   const state = new State(pageSize);
   furnish(state);
   if (backing) state.hypervisor = hypervisorOf(state, backing);
   const tokens = new Set<string>();
   const catalog = Object.fromEntries(Object.entries(ROOTS).filter(([type]) => !without.includes(type)));
   const routes: Record<string, Route[]> = {
-    identity: keystone(state, tokens, catalog),
+    identity: keystone(state, tokens, { ...catalog, ...listed }),
     compute: nova(state),
     network: neutron(state),
     image: glance(state),

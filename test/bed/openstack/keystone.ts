@@ -29,7 +29,7 @@ function is(given: Row | undefined, wanted: Row): boolean {
   );
 }
 
-export function keystone(state: State, tokens: Set<string>, services: Record<string, string>): Route[] {
+export function keystone(state: State, tokens: Set<string>, services: Record<string, string | undefined>): Route[] {
   const endpoints = (path: string) => [
     // A client that takes the first one, whatever its interface, gets nothing but 404s.
     { interface: 'internal', region: REGION, region_id: REGION, url: `${state.url}/internal` },
@@ -56,7 +56,9 @@ export function keystone(state: State, tokens: Set<string>, services: Record<str
         const scoped = (scope || identity.application_credential) && {
           project: PROJECT,
           roles: [{ name: 'member' }, { name: 'reader' }],
-          catalog: Object.entries(services).map(([type, path]) => ({ type, endpoints: endpoints(path) })),
+          catalog: Object.entries(services).flatMap(([type, path]) =>
+            path ? { type, endpoints: endpoints(path) } : [],
+          ),
         };
         const expires_at = new Date(Date.now() + 3_600_000).toISOString();
         return [
