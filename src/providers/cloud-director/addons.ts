@@ -1,12 +1,31 @@
 import { parseAllDocuments, stringify } from 'yaml';
 import { storageClass } from '../../guest/storage.ts';
 import type { KubeObject } from '../../kube/objects.ts';
+import type { Finding } from '../../model/finding.ts';
 import { readAsset } from '../../util/assets.ts';
 import type { CloudAddon } from '../provider.ts';
-import { addonClusterId, loginOf, originOf, placeOf, settingsOf, vAppNameOf } from './settings.ts';
+import { addonClusterId, fault, FIELD, loginOf, originOf, placeOf, settingsOf, vAppNameOf } from './settings.ts';
 import type { Site } from './site.ts';
 
 const DRIVER = 'named-disk.csi.cloud-director.vmware.com';
+
+/** Both programs ask for this one, and for no other. */
+const API_VERSION = '37.2';
+
+/** Without its cloud controller no node would ever take a pod. */
+export async function addonFindings({ api, context }: Site, signal: AbortSignal): Promise<Finding[]> {
+  const { cloudController = true, csi } = settingsOf(context);
+  if ((cloudController !== true && csi?.enabled === false) || (await api.versions(signal)).includes(API_VERSION))
+    return [];
+  return [
+    fault(
+      'VCD_VERSION_UNSUPPORTED',
+      `VMware's cloud controller and storage driver need the API version ${API_VERSION}, which this Cloud Director does not offer.`,
+      `Have the site updated to 10.4.3 or later, or set cloudController and csi.enabled to false in ${FIELD}.`,
+      { kind: 'Addon', name: cloudController === true ? 'cloud-controller' : 'csi' },
+    ),
+  ];
+}
 
 const objectsIn = (file: string): KubeObject[] =>
   parseAllDocuments(readAsset(`cloud-director/${file}`)).map((document) => document.toJS() as KubeObject);

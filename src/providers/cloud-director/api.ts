@@ -74,6 +74,7 @@ export class Api {
   readonly #context: ProviderContext;
   readonly #client: ApiClient;
   readonly #sessions = new Once<Session>();
+  readonly #versions = new Once<string[]>();
   #generation = 0;
   #latest: Session | undefined;
 
@@ -179,11 +180,21 @@ export class Api {
     await this.#client.close();
   }
 
-  async #negotiate(signal: AbortSignal): Promise<string> {
+  /** The API versions that the site offers. */
+  versions(signal: AbortSignal): Promise<string[]> {
+    return this.#versions.get('', () => this.#readVersions(signal));
+  }
+
+  async #readVersions(signal: AbortSignal): Promise<string[]> {
     const reply = await this.#client.send({ url: this.url('/api/versions') }, signal);
     if (reply.status >= 500 || reply.status === 429) throw this.#refusal(reply, 'list its API versions');
     const offered = all(this.#document(reply), 'VersionInfo').map((each) => textAt(each, 'Version') ?? '');
     if (offered.length === 0) throw this.#notCloudDirector(reply);
+    return offered;
+  }
+
+  async #negotiate(signal: AbortSignal): Promise<string> {
+    const offered = await this.versions(signal);
     const version = chooseVersion(offered);
     if (version) return version;
     const message = `The newest API version of this Cloud Director is ${offered.toSorted(compare).at(-1)}, and Slipway needs ${OLDEST_VERSION}.`;
@@ -192,7 +203,7 @@ export class Api {
 
   async #login(signal: AbortSignal): Promise<Session> {
     const [org, login] = [placeOf(this.#context, 'org'), await loginOf(this.#context)];
-    const version = this.#latest?.version ?? (await this.#negotiate(signal));
+    const version = await this.#negotiate(signal);
     const accept = `application/json;version=${version}`;
     const call: Call =
       'apiToken' in login

@@ -45,6 +45,7 @@ const exposed = { provider: { expose: true } };
 
 const refusals: [string, string, Wishes, ((site: Site) => unknown)?][] = [
   ['an old site', 'VCD_VERSION_UNSUPPORTED', {}, (site) => (site.versions = ['9.0', '36.3'])],
+  ['a site too old for the add-ons', 'VCD_VERSION_UNSUPPORTED', {}, (site) => (site.versions = ['37.0', '37.1'])],
   ['a wrong token', 'PROVIDER_LOGIN_REFUSED', { env: { VCD_API_TOKEN: 'stale' } }],
   ['an unknown authority', 'PROVIDER_UNTRUSTED', { provider: { ca: undefined } }],
   ['no data center', 'PROVIDER_SETTING_MISSING', { provider: { vdc: undefined } }],
@@ -134,4 +135,11 @@ test('a cluster stays where it was made, whatever the environment says later', a
     tenant.wishes = { provider };
     expect(await tenant.errors()).toEqual(['FIELD_IMMUTABLE']);
   }
+});
+
+test('a site too old for the add-ons will do without them', async () => {
+  const fake = await fakeForTest();
+  fake.site.versions = ['37.0'];
+  const findings = await new Tenant(fake, { provider: { cloudController: false, csi: { enabled: false } } }).check();
+  expect(findings.filter(({ severity }) => severity === 'error')).toEqual([]);
 });

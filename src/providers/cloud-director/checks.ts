@@ -8,6 +8,7 @@ import { floatingAddress } from '../../node/system/needs.ts';
 import type { Group } from '../../spec/schema.ts';
 import { contains, familyOf } from '../../util/cidr.ts';
 import { accountFindings, placeFindings } from './account.ts';
+import { addonFindings } from './addons.ts';
 import { type Blueprint, blueprintFor, findingsOf, isImported, type MachineSpec, profileNamed } from './blueprint.ts';
 import { chooseAddresses, recalledChoices } from './choices.ts';
 import { cidrOf, Directory, spansOf } from './directory.ts';
@@ -183,7 +184,11 @@ async function contentFindings(site: Site, found: FoundVApp | undefined, signal:
   const batches = batchesOf(site, existing);
   const checked = batches.map((batch) => checkBatch(site, batch, signal));
   const { csi } = settingsOf(context);
-  const told = [frontFindings(site, signal), accountFindings(site, found, batches.length > 0, signal)];
+  const told = [
+    frontFindings(site, signal),
+    addonFindings(site, signal),
+    accountFindings(site, found, batches.length > 0, signal),
+  ];
   const volumes =
     csi?.enabled && csi.diskType ? [profileNamed(directory, csi.diskType, `${FIELD}.csi.diskType`, signal)] : [];
   const findings = [
