@@ -100,6 +100,8 @@ export class RedfishService {
             [`POST ${cd}/Actions/Eject`]: () => this.#eject(),
           }),
     };
+    if (path === `${this.#drives}/Console/Insert`)
+      throw new Refusal(400, 'ActionNotSupported', 'Only the console can fill this drive.');
     const handler = handlers[`${method} ${path}`];
     if (!handler && this.read(path)) throw new Refusal(405, 'OperationNotAllowed', `${method} is not allowed here.`);
     if (!handler) throw new Refusal(404, 'ResourceMissingAtURI', `The resource at ${path} was not found.`);
@@ -111,14 +113,19 @@ export class RedfishService {
   }
 
   get #targets(): string[] {
-    return ['None', 'Pxe', 'Hdd', 'Cd', ...(this.#quirks.usbCd ? ['UsbCd'] : [])];
+    return ['None', 'Pxe', 'Hdd', 'Cd', ...(this.#quirks.virtualCd ? ['UsbCd'] : [])];
   }
 
   #resources(): Record<string, [type: string, body: Body]> {
     const [system, drives, quirks] = [this.#system, this.#drives, this.#quirks];
     const { macs, serial, uuid } = this.#identity;
     const cards = macs.map((mac, index) => [`${system}/EthernetInterfaces/${index}`, mac] as const);
-    const Boot = { ...this.#boot, 'BootSourceOverrideTarget@Redfish.AllowableValues': this.#targets };
+    const consoles = quirks.consoleDrives ? [`${drives}/Local`, `${drives}/Console`] : [];
+    const Boot = {
+      ...this.#boot,
+      BootSourceOverrideMode: 'UEFI',
+      'BootSourceOverrideTarget@Redfish.AllowableValues': this.#targets,
+    };
     const under = (owner: string) => drives.startsWith(owner) && { VirtualMedia: link(drives) };
     const Actions = {
       '#VirtualMedia.InsertMedia': { target: `${drives}/CD/Actions/Insert` },
@@ -138,6 +145,8 @@ export class RedfishService {
         'ComputerSystem',
         {
           PowerState: this.#chassis.isOn() ? 'On' : 'Off',
+          Manufacturer: quirks.manufacturer,
+          Model: quirks.model,
           SerialNumber: serial,
           UUID: uuid,
           AssetTag: this.tag,
@@ -154,7 +163,15 @@ export class RedfishService {
       ...Object.fromEntries(
         cards.map(([path, mac]) => [path, ['EthernetInterface', { MACAddress: mac.toUpperCase() }]]),
       ),
-      [drives]: ['VirtualMediaCollection', collection([`${drives}/Floppy`, `${drives}/CD`])],
+      [drives]: ['VirtualMediaCollection', collection([`${drives}/Floppy`, ...consoles, `${drives}/CD`])],
+      ...Object.fromEntries(
+        consoles.map((path) => {
+          const actions = path.endsWith('Console') && {
+            Actions: { '#VirtualMedia.InsertMedia': { target: `${path}/Insert` } },
+          };
+          return [path, ['VirtualMedia', { MediaTypes: ['DVD'], Inserted: false, ...actions }]];
+        }),
+      ),
       [`${drives}/Floppy`]: ['VirtualMedia', { MediaTypes: ['Floppy', 'USBStick'], Inserted: false }],
       [`${drives}/CD`]: ['VirtualMedia', { ...cd, ...(!quirks.patchMedia && { Actions }) }],
     };
@@ -168,7 +185,7 @@ export class RedfishService {
     this.#busy = true;
     if (!on) return this.#chassis.powerOff();
     const { BootSourceOverrideTarget: target, BootSourceOverrideEnabled: enabled } = this.#boot;
-    const devices: Record<string, BootDevice> = { Pxe: 'pxe', [this.#quirks.usbCd ? 'UsbCd' : 'Cd']: 'cd' };
+    const devices: Record<string, BootDevice> = { Pxe: 'pxe', [this.#quirks.virtualCd ?? 'Cd']: 'cd' };
     if (enabled === 'Once') this.#boot = { BootSourceOverrideTarget: 'None', BootSourceOverrideEnabled: 'Disabled' };
     const device = (enabled !== 'Disabled' && devices[target]) || 'disk';
     return this.#chassis.powerOn({ device, ...(this.media && { media: this.media }) });
@@ -180,7 +197,8 @@ export class RedfishService {
     if (typeof tag !== 'string' || tag.length > 63)
       throw new Refusal(400, 'PropertyValueFormatError', 'The value for AssetTag has the wrong format.', 'AssetTag');
     if (boot) {
-      onlyKnown(boot as Body, Object.keys(this.#boot));
+      onlyKnown(boot as Body, [...Object.keys(this.#boot), 'BootSourceOverrideMode']);
+      if (this.#quirks.needsMode) oneOf('BootSourceOverrideMode', (boot as Body)['BootSourceOverrideMode'], ['UEFI']);
       const { BootSourceOverrideTarget: target, BootSourceOverrideEnabled: enabled } = { ...this.#boot, ...boot };
       this.#boot = {
         BootSourceOverrideTarget: oneOf('BootSourceOverrideTarget', target, this.#targets),

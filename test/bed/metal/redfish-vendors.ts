@@ -1,14 +1,20 @@
-/** How one family of BMCs departs from the others. The list follows what OpenStack's sushy works around. */
+/** How one family of BMCs departs from the others. The list follows what OpenStack's sushy and Ironic work around. */
 export interface Quirks {
   readonly systemId: string;
+  readonly manufacturer?: string;
+  readonly model?: string;
   readonly mediaUnder: 'system' | 'manager';
   /** `weak`: it hands out `W/"n"` and takes only `"n"`. `broken`: it takes none of those that it hands out. */
   readonly etags: 'required' | 'weak' | 'broken' | 'none';
   readonly basicOnly?: boolean;
   /** The boot choice is patched at the settings object, and not at the system. */
   readonly settingsObject?: boolean;
-  /** It offers `Cd` too, which means a drive in the case. */
-  readonly usbCd?: boolean;
+  /** It offers `Cd` and `UsbCd`, and only this one is the virtual drive. */
+  readonly virtualCd?: 'Cd' | 'UsbCd';
+  /** A boot choice must name the mode too. */
+  readonly needsMode?: boolean;
+  /** Before the drive, it lists two that only its console can fill: one with no actions, and one that refuses them. */
+  readonly consoleDrives?: boolean;
   /** The drive has no actions, and is patched. */
   readonly patchMedia?: boolean;
   readonly insertNeeds?: readonly string[];
@@ -35,14 +41,26 @@ export const VENDORS = {
     systemId: '1',
     mediaUnder: 'manager',
     etags: 'broken',
-    usbCd: true,
+    manufacturer: 'Supermicro',
+    virtualCd: 'UsbCd',
     insertRefuses: ['Inserted', 'WriteProtected'],
   },
+  'supermicro-arm': {
+    systemId: '1',
+    mediaUnder: 'manager',
+    etags: 'required',
+    manufacturer: 'Supermicro',
+    model: 'ARS-111GL-NHR',
+    virtualCd: 'Cd',
+  },
+  cisco: { systemId: 'FCH0001', mediaUnder: 'manager', etags: 'none', consoleDrives: true },
   lenovo: { systemId: '1', mediaUnder: 'manager', etags: 'required', patchMedia: true },
   ami: {
     systemId: 'Self',
     mediaUnder: 'manager',
     etags: 'required',
+    manufacturer: 'AMI',
+    needsMode: true,
     basicOnly: true,
     settingsObject: true,
     insertNeeds: ['TransferProtocolType', 'TransferMethod', 'UserName', 'Password'],

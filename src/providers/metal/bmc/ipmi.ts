@@ -21,6 +21,8 @@ const WRONG_LOGIN = /RAKP 2 HMAC is invalid|unauthorized name|password is longer
 const WRONG_ROLE = /(unauthorized|invalid) role|privilege/i;
 const NO_ANSWER =
   /Authentication Capabilities|no response|Address lookup|Could not open socket|insufficient resources/i;
+/** Completion codes that pass by themselves. */
+const BUSY = /Node busy|Timeout|Out of space|BMC initialization in progress/;
 
 /** IPMI 2.0 through ipmitool. */
 export class IpmiBmc implements Bmc {
@@ -92,6 +94,11 @@ export class IpmiBmc implements Bmc {
       return bmcError(settings, 'gives this user too few rights.', { code: 'BMC_FORBIDDEN', evidence, fix });
     }
     const fix = "Look in the BMC's event log, or restart the BMC, then repeat the command.";
-    return bmcError(settings, `refused "${command.join(' ')}".`, { code: 'BMC_REFUSED', evidence, fix });
+    return bmcError(settings, `refused "${command.join(' ')}".`, {
+      code: 'BMC_REFUSED',
+      evidence,
+      fix,
+      transient: BUSY.test(text),
+    });
   }
 }

@@ -6,21 +6,19 @@ import { faultOf, type RedfishSession } from './redfish-session.ts';
 
 const MOUNT_DEADLINE_MS = 90_000;
 
-/** The path of the virtual CD drive, which is under the system or under one of its managers. */
-export async function findDrive(
-  session: RedfishSession,
-  system: System,
-  signal: AbortSignal,
-): Promise<string | undefined> {
+/** The paths of the virtual CD drives, which are under the system or under one of its managers. */
+export async function findDrives(session: RedfishSession, system: System, signal: AbortSignal): Promise<string[]> {
   const managers = (system.Links?.ManagedBy ?? []).flatMap((link) => pathOf(link) ?? []);
   for (const manager of [undefined, ...managers]) {
     const { VirtualMedia: drives } = manager ? await session.get<Manager>(manager, signal) : system;
+    const paths: string[] = [];
     for (const path of await session.members(pathOf(drives), signal)) {
       const { MediaTypes } = await session.get<VirtualMedia>(path, signal);
-      if (MediaTypes?.some((type) => type === 'CD' || type === 'DVD')) return path;
+      if (MediaTypes?.some((type) => type === 'CD' || type === 'DVD')) paths.push(path);
     }
+    if (paths.length > 0) return paths;
   }
-  return undefined;
+  return [];
 }
 
 /** Some BMCs answer before they have done it. */

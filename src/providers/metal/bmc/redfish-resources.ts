@@ -25,7 +25,12 @@ export interface System {
   readonly SerialNumber?: string | null;
   readonly UUID?: string | null;
   readonly AssetTag?: string | null;
-  readonly Boot?: { readonly 'BootSourceOverrideTarget@Redfish.AllowableValues'?: readonly string[] };
+  readonly Manufacturer?: string | null;
+  readonly Model?: string | null;
+  readonly Boot?: {
+    readonly 'BootSourceOverrideTarget@Redfish.AllowableValues'?: readonly string[];
+    readonly BootSourceOverrideMode?: string | null;
+  };
   readonly EthernetInterfaces?: Link;
   readonly VirtualMedia?: Link;
   readonly Links?: { readonly ManagedBy?: readonly Link[] };

@@ -1,20 +1,24 @@
 import type { Task } from '../../../engine/step.ts';
-import { isTransient } from '../../../model/error.ts';
+import { codeOf, isTransient } from '../../../model/error.ts';
 import { Once } from '../../../util/once.ts';
 import type { Bmc, BmcFacts, BootDevice, Power } from './bmc.ts';
 import { bmcError } from './errors.ts';
 import { switchPower } from './power.ts';
-import { eject, findDrive, insert } from './redfish-media.ts';
+import { eject, findDrives, insert } from './redfish-media.ts';
 import { type EthernetInterface, pathOf, type System } from './redfish-resources.ts';
 import { RedfishSession, type RedfishSettings } from './redfish-session.ts';
 
-/** The first that the BMC offers is taken. Supermicro offers `Cd` too, but its virtual drive is `UsbCd`. */
-const TARGETS: Readonly<Record<BootDevice, readonly string[]>> = { pxe: ['Pxe'], cd: ['UsbCd', 'Cd'], disk: ['Hdd'] };
+const TARGETS: Readonly<Record<BootDevice, readonly string[]>> = { pxe: ['Pxe'], cd: ['Cd', 'UsbCd'], disk: ['Hdd'] };
+/** Their firmware takes a boot choice only together with the mode. */
+const WANTS_MODE = /American Megatrends|\bAMI\b|ASRockRack/i;
 const RESETS = { on: ['On', 'ForceOn'], off: ['ForceOff'], down: ['GracefulShutdown', 'PushPowerButton'] } as const;
 
-function targetFor({ Boot }: System, device: BootDevice): string | undefined {
+function targetFor({ Boot, Manufacturer, Model }: System, device: BootDevice): string | undefined {
   const offered = Boot?.['BootSourceOverrideTarget@Redfish.AllowableValues'];
-  return offered ? TARGETS[device].find((target) => offered.includes(target)) : TARGETS[device].at(-1);
+  // Supermicro offers both, and on all but one model `Cd` is a drive in the case.
+  const isUsb = /supermicro/i.test(Manufacturer ?? '') && !/^ARS-111GL-NHR$/i.test(Model ?? '');
+  const targets = isUsb ? TARGETS[device].toReversed() : TARGETS[device];
+  return offered ? targets.find((target) => offered.includes(target)) : TARGETS[device][0];
 }
 
 /** A machine that is on its way counts as what it was, so that a wait goes on until it has arrived. */
@@ -24,6 +28,9 @@ export class RedfishBmc implements Bmc {
   readonly protocol = 'redfish';
   readonly #session: RedfishSession;
   readonly #paths = new Once<string>();
+  readonly #found = new Once<string[]>();
+  /** The drive that was last given an ISO. */
+  #used: string | undefined;
 
   constructor(settings: RedfishSettings) {
     this.#session = new RedfishSession(settings);
@@ -42,7 +49,7 @@ export class RedfishBmc implements Bmc {
       if (isTransient(error)) throw error;
     };
     const macs = (await this.#macs(system, signal).catch(without)) ?? [];
-    const drive = await findDrive(this.#session, system, signal).catch(without);
+    const [drive] = (await findDrives(this.#session, system, signal).catch(without)) ?? [];
     return {
       power: powerOf(system),
       serial: system.SerialNumber?.trim() || undefined,
@@ -71,20 +78,32 @@ export class RedfishBmc implements Bmc {
 
   async bootOnce(device: BootDevice, task: Task): Promise<void> {
     const system = await this.#system(task.signal);
-    const target = targetFor(system, device) ?? TARGETS[device].at(-1);
-    const body = { Boot: { BootSourceOverrideTarget: target, BootSourceOverrideEnabled: 'Once' } };
+    const target = targetFor(system, device) ?? TARGETS[device][0];
+    const mode = WANTS_MODE.test(system.Manufacturer ?? '') && {
+      BootSourceOverrideMode: system.Boot?.BootSourceOverrideMode ?? 'UEFI',
+    };
+    const body = { Boot: { BootSourceOverrideTarget: target, BootSourceOverrideEnabled: 'Once', ...mode } };
     const pending = pathOf(system['@Redfish.Settings']?.SettingsObject);
     let reply = await this.#session.patch(await this.#path(task.signal), body, task);
     if (!reply.ok && pending) reply = await this.#session.patch(pending, body, task);
     this.#session.require(reply, `boot once from ${target}`);
   }
 
+  /** Some BMCs list drives that only their own console can fill, and that refuse all else. */
   async insertMedia(url: string, task: Task): Promise<void> {
-    await insert(this.#session, await this.#drive(task.signal), url, task);
+    const drives = await this.#drives(task.signal);
+    for (const path of drives) {
+      try {
+        return await insert(this.#session, (this.#used = path), url, task);
+      } catch (error) {
+        if (path === drives.at(-1) || codeOf(error) !== 'BMC_REFUSED' || isTransient(error)) throw error;
+      }
+    }
   }
 
   async ejectMedia(task: Task): Promise<void> {
-    await eject(this.#session, await this.#drive(task.signal), task);
+    const [first = ''] = await this.#drives(task.signal);
+    await eject(this.#session, this.#used ?? first, task);
   }
 
   async setTag(tag: string, task: Task): Promise<void> {
@@ -140,10 +159,10 @@ export class RedfishBmc implements Bmc {
     });
   }
 
-  #drive(signal: AbortSignal): Promise<string> {
-    return this.#paths.get('drive', async () => {
-      const path = await findDrive(this.#session, await this.#system(signal), signal);
-      if (path) return path;
+  #drives(signal: AbortSignal): Promise<string[]> {
+    return this.#found.get('drives', async () => {
+      const paths = await findDrives(this.#session, await this.#system(signal), signal);
+      if (paths.length > 0) return paths;
       throw bmcError(this.#session.settings, 'has no virtual CD drive.', {
         code: 'BMC_UNSUPPORTED',
         fix: 'Check the licence of the BMC, or set provider.metal.boot.method to pxe.',
