@@ -1,7 +1,7 @@
 import type { Task } from '../../engine/step.ts';
 import type { Host } from '../../host/host.ts';
 import { runScript, tryScript } from '../../host/script.ts';
-import { SlipwayError } from '../../model/error.ts';
+import { isTransient, SlipwayError } from '../../model/error.ts';
 import { type Finding, machineSubject } from '../../model/finding.ts';
 import { hostArchitecture } from '../../release/index.ts';
 import { familyOf } from '../../util/cidr.ts';
@@ -133,7 +133,7 @@ export class LocalProvider implements Provider {
     const machine = this.#machine(container);
     task.progress('waiting for systemd');
     const booted = await tryScript(this.host(machine), { purpose: 'boot', text: AWAIT_SYSTEMD }, task.signal).catch(
-      () => undefined,
+      (error: unknown) => (isTransient(error) ? Promise.reject(error) : undefined),
     );
     task.signal.throwIfAborted();
     if (booted?.exitCode === 0) return machine;
