@@ -37,6 +37,20 @@ test('hosts behind one address are told apart by their ports', async () => {
   expect(workers(created)).toEqual([['w2201', 2201, true], both[1]]);
 });
 
+test('a host on record keeps its name, whichever port it is reached at', async () => {
+  const withHosts = (...list: object[]) => ({
+    ...onHosts(hosts),
+    workers: [{ name: 'w', hosts: list.map((host) => ({ address: '192.0.2.9', ...host })) }],
+  });
+  const [one, two] = [2201, 2202].map((port) => ({ port, name: `w${port}` }));
+  const edited = async (before: object[], after: object[]) =>
+    codesFor(await World.created(withHosts(...before)), withHosts(...after));
+  expect(await edited([one], [{ ...one, port: 22 }])).toEqual([]);
+  expect(await edited([one], [two])).toEqual(['FIELD_IMMUTABLE']);
+  expect(await edited([one], [two, { ...one, name: 'other' }])).toEqual(['FIELD_IMMUTABLE']);
+  expect(await edited([one, two], [{ ...two, name: 'other' }])).toEqual(['FIELD_IMMUTABLE']);
+});
+
 test('the host that stands in for an endpoint cannot leave', async () => {
   expect(await codesFor(await World.created(onHosts(['192.0.2.1'])), onHosts(['192.0.2.2']))).toEqual([
     'FIELD_IMMUTABLE',

@@ -7,7 +7,7 @@ import type { ClusterRecord } from '../state/record.ts';
 import { plural } from '../util/words.ts';
 import type { Path } from '../util/yaml.ts';
 import { isGivenUp, isUnmade } from './revise.ts';
-import { controlPlanesOf, entryOf, isEstablished, isStaying, sharesAddress } from './roster.ts';
+import { controlPlanesOf, entryOf, isEntryOf, isEstablished, isStaying, pinPort } from './roster.ts';
 import { contentFingerprint } from './stamps.ts';
 import { isOlder } from './versions.ts';
 
@@ -102,6 +102,22 @@ function reviewVersion(review: Review): void {
   } else if (edit.version !== stored.version && !isEstablished(stored)) review.tooEarly(path);
 }
 
+function reviewHosts(review: Review, { name, group }: NamedGroup, path: Path): void {
+  const { stored, edit } = review;
+  const machines = stored.machines
+    .filter((machine) => machine.group === name)
+    .map((machine) => pinPort(machine, stored.cluster, edit.cluster));
+  group.hosts?.forEach((host, index) => {
+    const machine = machines.find((each) => isEntryOf(each, host));
+    const known = (machine && entryOf(stored.cluster, machine)) ?? host;
+    for (const field of ['name', 'nodeAddresses'] as const) {
+      if (!review.differs(known[field], host[field])) continue;
+      const reason = 'cannot change: the machine is on record with it';
+      review.refuse('FIELD_IMMUTABLE', [...path, 'hosts', index, field], reason);
+    }
+  });
+}
+
 function reviewGroup(review: Review, old: NamedGroup): void {
   const { stored, edit } = review;
   const { spec } = edit.cluster;
@@ -122,19 +138,7 @@ function reviewGroup(review: Review, old: NamedGroup): void {
     old.role === 'worker'
       ? ['workers', spec.workers.findIndex(({ name }) => name === old.name)]
       : [old.role === 'etcd' ? 'etcd' : 'controlPlane'];
-  edited.group.hosts?.forEach((host, index) => {
-    const byPort = sharesAddress(old.group, host) || sharesAddress(edited.group, host);
-    const known =
-      old.group.hosts?.find(({ address, port }) => address === host.address && (!byPort || port === host.port)) ?? host;
-    for (const field of ['name', 'nodeAddresses'] as const) {
-      if (!review.differs(known[field], host[field])) continue;
-      review.refuse(
-        'FIELD_IMMUTABLE',
-        [...path, 'hosts', index, field],
-        'cannot change: the machine is on record with it',
-      );
-    }
-  });
+  reviewHosts(review, edited, path);
   if (isEstablished(stored)) return;
   const dropped = members.some((machine) => machine.host !== undefined && !entryOf(edit.cluster, machine));
   const resized = old.role === 'worker' ? edited.size < members.length : edited.size !== old.size;

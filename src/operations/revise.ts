@@ -1,7 +1,7 @@
 import { groupsOf, type NamedGroup, rolloutOf, shapeOf } from '../spec/groups.ts';
 import type { Cluster, HostEntry } from '../spec/schema.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
-import { entryOf, findGroup, isEntryOf, isEstablished, isStaying, sharesAddress } from './roster.ts';
+import { entryOf, findGroup, isEntryOf, isEstablished, isStaying, pinPort, sharesAddress } from './roster.ts';
 
 /** A host that has left the spec before it could hold anything of worth. It is forgotten without being asked. */
 export function isGivenUp(record: ClusterRecord, cluster: Cluster, machine: MachineRecord): boolean {
@@ -29,11 +29,7 @@ function objectionTo(record: ClusterRecord, machine: MachineRecord): string | un
 function markLeavers(record: ClusterRecord, previous: Cluster): MachineRecord[] {
   const room = new Map(groupsOf(record.cluster.spec).map(({ name, size }) => [name, size]));
   return record.machines
-    .map((machine) => {
-      const entry = entryOf(previous, machine);
-      const shared = entry && sharesAddress(findGroup(record.cluster, machine.group), entry);
-      return shared ? { ...machine, hostPort: entry.port ?? 0 } : machine;
-    })
+    .map((machine) => pinPort(machine, previous, record.cluster))
     .filter((machine) => !isGivenUp(record, record.cluster, machine))
     .map((known) => {
       const { leaving, formerHost, ...machine } = known;

@@ -34,6 +34,13 @@ export const sharesAddress = (group: Group | undefined, { address }: HostEntry):
 export const entryOf = (cluster: Cluster, machine: MachineRecord): HostEntry | undefined =>
   findGroup(cluster, machine.group)?.hosts?.find((entry) => isEntryOf(machine, entry));
 
+/** Once an edit gives its address to another host too, a machine is known by the port that it had before. */
+export function pinPort(machine: MachineRecord, before: Cluster, after: Cluster): MachineRecord {
+  const entry = entryOf(before, machine);
+  const shared = entry && sharesAddress(findGroup(after, machine.group), entry);
+  return shared ? { ...machine, hostPort: entry.port ?? 0 } : machine;
+}
+
 export function requestFor(record: ClusterRecord, machine: MachineRecord): MachineRequest {
   const { name, role, ordinal, identity, addresses, joining } = machine;
   const host = entryOf(record.cluster, machine) ?? machine.formerHost;
