@@ -1,7 +1,8 @@
 import type { Labels } from '../kube/objects.ts';
+import type { Selector } from '../kube/selector.ts';
 import type { ApiDisruptionBudget, ApiEndpointSlice, ApiEvent, ApiLease, ApiMetadata } from './snapshot-objects.ts';
 import type { ApiNode, ApiObject, ApiPod, ApiService, ApiWorkload } from './snapshot-objects.ts';
-import type { LabelSelector, WithConditions } from './snapshot-objects.ts';
+import type { WithConditions } from './snapshot-objects.ts';
 
 export type * from './snapshot-objects.ts';
 
@@ -55,8 +56,8 @@ export interface ApiWebhook {
   readonly clientConfig: WebhookClientConfig;
   readonly failurePolicy?: string;
   readonly timeoutSeconds?: number;
-  readonly namespaceSelector?: LabelSelector;
-  readonly objectSelector?: LabelSelector;
+  readonly namespaceSelector?: Selector;
+  readonly objectSelector?: Selector;
   readonly rules?: readonly {
     readonly apiGroups?: readonly string[];
     readonly apiVersions?: readonly string[];

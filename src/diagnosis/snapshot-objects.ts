@@ -1,23 +1,21 @@
-import type { Labels, OwnerReference, Taint } from '../kube/objects.ts';
+import type {
+  Condition,
+  ContainerState,
+  ContainerStatus,
+  Labels,
+  Metadata,
+  Node,
+  Toleration,
+} from '../kube/objects.ts';
+import type { Selector } from '../kube/selector.ts';
 
-export interface ApiMetadata {
-  readonly name: string;
-  readonly namespace?: string;
-  readonly uid?: string;
-  readonly generation?: number;
-  readonly creationTimestamp?: string;
-  readonly deletionTimestamp?: string;
+// The rules read more of each object than the rest of Slipway does.
+
+export interface ApiMetadata extends Metadata {
   readonly finalizers?: readonly string[];
-  readonly labels?: Labels;
-  readonly annotations?: Labels;
-  readonly ownerReferences?: readonly OwnerReference[];
 }
 
-export interface ApiCondition {
-  readonly type: string;
-  readonly status: string;
-  readonly reason?: string;
-  readonly message?: string;
+export interface ApiCondition extends Condition {
   readonly lastTransitionTime?: string | null;
   readonly lastUpdateTime?: string | null;
   readonly lastHeartbeatTime?: string | null;
@@ -35,40 +33,21 @@ export interface ApiObject {
   readonly status?: WithConditions & Fields & { readonly phase?: string };
 }
 
-export interface LabelSelector {
-  readonly matchLabels?: Labels;
-  readonly matchExpressions?: readonly {
-    readonly key: string;
-    readonly operator: string;
-    readonly values?: readonly string[];
-  }[];
-}
+type NodeStatus = NonNullable<Node['status']>;
 
-export interface ApiNode {
+export interface ApiNode extends Node {
   readonly metadata: ApiMetadata;
-  readonly spec?: {
-    readonly podCIDR?: string;
-    readonly podCIDRs?: readonly string[];
-    readonly providerID?: string;
-    readonly unschedulable?: boolean;
-    readonly taints?: readonly Taint[];
-  };
-  readonly status?: WithConditions & {
-    readonly addresses?: readonly { readonly type: string; readonly address: string }[];
-    readonly capacity?: Labels;
-    readonly allocatable?: Labels;
-    readonly nodeInfo?: {
-      readonly kubeletVersion: string;
-      readonly containerRuntimeVersion?: string;
-      readonly kernelVersion?: string;
-      readonly osImage?: string;
-      readonly operatingSystem?: string;
-      readonly architecture?: string;
-      readonly machineID?: string;
-      readonly systemUUID?: string;
-      readonly bootID?: string;
+  readonly status?: WithConditions &
+    Pick<NodeStatus, 'addresses'> & {
+      readonly capacity?: Labels;
+      readonly allocatable?: Labels;
+      readonly nodeInfo?: NodeStatus['nodeInfo'] & {
+        readonly containerRuntimeVersion?: string;
+        readonly kernelVersion?: string;
+        readonly osImage?: string;
+        readonly architecture?: string;
+      };
     };
-  };
 }
 
 export interface ApiContainer {
@@ -94,7 +73,7 @@ export interface ApiPodSpec {
   readonly serviceAccountName?: string;
   readonly priorityClassName?: string;
   readonly nodeSelector?: Labels;
-  readonly tolerations?: readonly Partial<Taint & { readonly operator: string }>[];
+  readonly tolerations?: readonly Toleration[];
   readonly containers: readonly ApiContainer[];
   readonly initContainers?: readonly ApiContainer[];
   readonly volumes?: readonly {
@@ -106,22 +85,14 @@ export interface ApiPodSpec {
   }[];
 }
 
-export interface ApiContainerState {
-  readonly running?: { readonly startedAt?: string };
-  readonly waiting?: { readonly reason?: string; readonly message?: string };
-  readonly terminated?: {
-    readonly exitCode: number;
-    readonly reason?: string;
-    readonly message?: string;
+export interface ApiContainerState extends ContainerState {
+  readonly terminated?: ContainerState['terminated'] & {
     readonly startedAt?: string | null;
     readonly finishedAt?: string | null;
   };
 }
 
-export interface ApiContainerStatus {
-  readonly name: string;
-  readonly ready: boolean;
-  readonly restartCount: number;
+export interface ApiContainerStatus extends ContainerStatus {
   readonly state?: ApiContainerState;
   readonly lastState?: ApiContainerState;
 }
@@ -195,7 +166,7 @@ export interface ApiWorkload {
   readonly spec?: {
     readonly replicas?: number;
     readonly paused?: boolean;
-    readonly selector?: LabelSelector;
+    readonly selector?: Selector;
     readonly template?: { readonly metadata?: { readonly labels?: Labels }; readonly spec: ApiPodSpec };
   };
   readonly status?: WithConditions & {
@@ -219,7 +190,7 @@ export interface ApiDisruptionBudget {
   readonly spec?: {
     readonly minAvailable?: number | string;
     readonly maxUnavailable?: number | string;
-    readonly selector?: LabelSelector;
+    readonly selector?: Selector;
   };
   readonly status?: WithConditions & {
     readonly disruptionsAllowed?: number;

@@ -1,18 +1,8 @@
 import type { Subject } from '../model/finding.ts';
-import { type Condition, conditionOf, isPodReady, type Labels, type Named, type Pod, podProblem } from './objects.ts';
-
-interface Requirement {
-  readonly key: string;
-  readonly operator: string;
-  readonly values?: readonly string[];
-}
+import { type Condition, conditionOf, isPodReady, type Named, type Pod, podProblem } from './objects.ts';
+import { type Selector, selects } from './selector.ts';
 
 /** A PodDisruptionBudget. */
-export interface Selector {
-  readonly matchLabels?: Labels;
-  readonly matchExpressions?: readonly Requirement[];
-}
-
 export interface Budget extends Named {
   readonly spec: {
     readonly minAvailable?: number | string;
@@ -41,23 +31,11 @@ export interface Obstacle {
 
 export const fullName = ({ metadata }: Named): string => `${metadata.namespace}/${metadata.name}`;
 
-export const hasLabels = ({ metadata }: Named, wanted: Labels = {}): boolean =>
-  Object.entries(wanted).every(([key, value]) => metadata.labels?.[key] === value);
-
-function meets(labels: Labels, { key, operator, values = [] }: Requirement): boolean {
-  const value = Object.hasOwn(labels, key) ? labels[key] : undefined;
-  if (operator === 'Exists' || operator === 'DoesNotExist') return (value !== undefined) === (operator === 'Exists');
-  return (value !== undefined && values.includes(value)) === (operator === 'In');
-}
-
 /** No selector covers no pod, and an empty one the whole namespace. */
 export function covers({ metadata, spec: { selector } }: Budget, pod: Pod): boolean {
   if (!selector || metadata.namespace !== pod.metadata.namespace) return false;
-  return selects(selector, pod);
+  return selects(selector, pod.metadata.labels);
 }
-
-export const selects = ({ matchLabels, matchExpressions = [] }: Selector, object: Named): boolean =>
-  hasLabels(object, matchLabels) && matchExpressions.every((each) => meets(object.metadata.labels ?? {}, each));
 
 export const budgetSubject = ({ metadata: { name, namespace } }: Budget): Subject => ({
   kind: 'PodDisruptionBudget',

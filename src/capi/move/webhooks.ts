@@ -1,7 +1,7 @@
 import { groupOf } from '../../addons/kinds.ts';
 import { at, listAt, mapAt } from '../../addons/objects.ts';
 import type { Task } from '../../engine/step.ts';
-import { selects } from '../../kube/budgets.ts';
+import { selects } from '../../kube/selector.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import type { Named } from '../../kube/objects.ts';
 import { checkWebhooks, type HookOwner, PROOF_LABEL } from '../../kube/proof/index.ts';
@@ -25,8 +25,8 @@ function reviews(webhook: unknown, { kind, object }: Item, namespace: Named | un
   );
   return (
     covered &&
-    selects(mapAt(webhook, 'objectSelector'), object) &&
-    (!namespace || selects(mapAt(webhook, 'namespaceSelector'), namespace))
+    selects(mapAt(webhook, 'objectSelector'), object.metadata.labels) &&
+    (!namespace || selects(mapAt(webhook, 'namespaceSelector'), namespace.metadata.labels))
   );
 }
 

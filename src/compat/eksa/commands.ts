@@ -7,8 +7,8 @@ import type { Session } from '../../cli/session.ts';
 import { IMPORT_LIMITS } from '../../importers/detect.ts';
 import { nameFault } from '../../importers/eksa/rules.ts';
 import { nameThatFits } from '../../importers/lift.ts';
-import { SlipwayError, usageError } from '../../model/error.ts';
-import { clusterSubject, isError } from '../../model/finding.ts';
+import { usageError } from '../../model/error.ts';
+import { isError } from '../../model/finding.ts';
 import type { Plan } from '../../model/results.ts';
 import type { Request } from '../../operations/desired.ts';
 import { loadSpec } from '../../operations/load-spec.ts';
@@ -18,6 +18,7 @@ import { minorOf } from '../../spec/versions.ts';
 import type { ClusterRecord } from '../../state/record.ts';
 import { isAddress } from '../../util/cidr.ts';
 import { quoted, readBounded } from '../../util/text.ts';
+import { refusal } from '../refusal.ts';
 import { ClusterFolder } from './folder.ts';
 import { ignored } from './idle-flags.ts';
 import { sampleOf, SAMPLES } from './sample.ts';
@@ -37,9 +38,6 @@ interface Target {
   readonly bytes: Uint8Array | string;
   readonly record: ClusterRecord | undefined;
 }
-
-const refusal = (code: Uppercase<string>, name: string, message: string, fix: string): SlipwayError =>
-  new SlipwayError(message, { code, subject: clusterSubject(name), fix, badInput: true });
 
 function requestOf(
   spec: LoadedSpec,

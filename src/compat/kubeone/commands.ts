@@ -16,6 +16,7 @@ import type { ClusterRecord } from '../../state/record.ts';
 import { writeAtomically } from '../../util/files.ts';
 import { fileError } from '../../util/text.ts';
 import { ignoredBy } from '../idle-flags.ts';
+import { refusal } from '../refusal.ts';
 
 export interface Options extends ChangeOptions {
   readonly manifest: string;
@@ -45,9 +46,6 @@ const load = (session: Session, options: Options): Promise<LoadedSpec> =>
   );
 
 const consenting = (options: Options): Options => ({ ...options, yes: Boolean(options.autoApprove || options.yes) });
-
-const refusal = (code: Uppercase<string>, name: string, message: string, fix: string): SlipwayError =>
-  new SlipwayError(message, { code, subject: clusterSubject(name), fix, badInput: true });
 
 const addressesOf = ({ spec }: Cluster): string[] =>
   groupsOf(spec).flatMap(({ group }) => group.hosts?.map(({ address }) => address) ?? []);

@@ -1,9 +1,10 @@
 import type { Taint } from '../../kube/objects.ts';
+import { selects } from '../../kube/selector.ts';
 import { few } from '../../util/words.ts';
 import type { ApiNode } from '../snapshot.ts';
 import { API, type Fault, type Part, quote } from './fault.ts';
 import { type Patient, podFault } from './pod-fault.ts';
-import { conditionIn, selects, type View } from './view.ts';
+import { conditionIn, type View } from './view.ts';
 import { pairs, saying, unique } from './words.ts';
 
 interface Obstacles {

@@ -1,9 +1,10 @@
 import type { Labels } from '../../kube/objects.ts';
+import { type Selector, selects } from '../../kube/selector.ts';
 import { suggest } from '../../util/suggest.ts';
 import { few } from '../../util/words.ts';
-import type { ApiContainer, ApiPod, ApiService, LabelSelector } from '../snapshot.ts';
+import type { ApiContainer, ApiPod, ApiService } from '../snapshot.ts';
 import { about, CONTROLLERS, type Fault, type Part, quote } from './fault.ts';
-import { isReady, selects, type View } from './view.ts';
+import { isReady, type View } from './view.ts';
 import { append, groupBy, keyOf, pairs, subjectOf, unique } from './words.ts';
 
 const SETTLING_SECONDS = 5;
@@ -144,7 +145,7 @@ function nearMiss(view: View, { metadata, spec }: ApiService): ApiPod | undefine
 }
 
 interface PolicySpec {
-  readonly podSelector?: LabelSelector;
+  readonly podSelector?: Selector;
   readonly policyTypes?: readonly string[];
   readonly ingress?: readonly object[];
   readonly egress?: readonly object[];

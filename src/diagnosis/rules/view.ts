@@ -1,5 +1,6 @@
 import type { Labels } from '../../kube/objects.ts';
 import { PROOF_LABEL } from '../../kube/proof/leftovers.ts';
+import { type Selector, selects } from '../../kube/selector.ts';
 import { clusterSubject, type Subject } from '../../model/finding.ts';
 import type { Check } from '../../model/results.ts';
 import type * as S from '../snapshot.ts';
@@ -22,18 +23,6 @@ export const internalAddress = (node: S.ApiNode | undefined): string | undefined
 
 export const lastSeen = (event: S.ApiEvent): string | undefined =>
   event.series?.lastObservedTime ?? event.lastTimestamp ?? event.eventTime ?? event.metadata.creationTimestamp;
-
-export function selects(selector: S.LabelSelector | undefined, labels: Labels = {}): boolean {
-  const holds = ({ key, operator, values = [] }: NonNullable<S.LabelSelector['matchExpressions']>[number]): boolean => {
-    const value = labels[key];
-    if (operator.endsWith('Exist') || operator === 'Exists') return (value !== undefined) === (operator === 'Exists');
-    return (value !== undefined && values.includes(value)) === (operator === 'In');
-  };
-  return (
-    Object.entries(selector?.matchLabels ?? {}).every(([key, value]) => labels[key] === value) &&
-    (selector?.matchExpressions ?? []).every(holds)
-  );
-}
 
 const byKey = <T extends { readonly metadata: S.ApiMetadata }>(objects: readonly T[] = []): Map<string, T> =>
   new Map(objects.map((object) => [keyOf(object.metadata), object]));
@@ -180,7 +169,7 @@ export class View {
   }
 
   /** The active pods of a namespace that a selector matches. */
-  select(namespace: string | undefined, selector: S.LabelSelector | undefined): S.ApiPod[] {
+  select(namespace: string | undefined, selector: Selector | undefined): S.ApiPod[] {
     const lists = Object.entries(selector?.matchLabels ?? {}).map(([key, value]) => `${namespace}/${key}=${value}`);
     const [shortest = []] = [`${namespace}`, ...lists]
       .map((key) => this.#labelled.get(key) ?? [])

@@ -1,17 +1,9 @@
 import { describeSubject, type Finding, machineSubject } from '../../model/finding.ts';
-import {
-  type Budget,
-  budgetSubject,
-  covers,
-  describeBudget,
-  fullName,
-  hasLabels,
-  type Obstacle,
-  obstacleTo,
-} from '../budgets.ts';
+import { type Budget, budgetSubject, covers, describeBudget, fullName, type Obstacle, obstacleTo } from '../budgets.ts';
 import type { KubeClient } from '../client.ts';
 import { isCordonedBySlipway, mustLeave } from '../drain.ts';
 import { controllerOf, isPodReady, type Node, type Pod, tolerates } from '../objects.ts';
+import { selects } from '../selector.ts';
 
 const MOST_PODS_NAMED = 10;
 
@@ -33,7 +25,7 @@ function mightTake(node: Node, pod: Pod): boolean {
   );
   return (
     (!node.spec?.unschedulable || isCordonedBySlipway(node)) &&
-    hasLabels(node, pod.spec.nodeSelector) &&
+    selects({ matchLabels: pod.spec.nodeSelector }, node.metadata.labels) &&
     lasting.every((taint) => pod.spec.tolerations?.some((each) => tolerates(each, taint)))
   );
 }
