@@ -1,30 +1,19 @@
-import { execFileSync, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { createServer } from 'node:https';
 import type { AddressInfo } from 'node:net';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import ssh2 from 'ssh2';
 import { selfSigned } from '../fixtures/webhook/certificate.ts';
 import { CACHE } from './cli.ts';
+import { prepareProgram } from './conda-program.ts';
 
 export const FLUX = join(CACHE, 'test-flux', 'flux');
 
 /** Puts the flux program from conda-forge into the cache. */
-export function prepareFlux(): void {
-  if (fs.existsSync(FLUX)) return;
-  fs.mkdirSync(dirname(FLUX), { recursive: true });
-  const root = fs.mkdtempSync(`${FLUX}.partial-`);
-  try {
-    const args = ['create', '--yes', '--root-prefix', root, '--prefix', join(root, 'env'), '--override-channels'];
-    const env = { ...process.env, CONDA_PKGS_DIRS: join(root, 'pkgs') };
-    execFileSync('micromamba', [...args, '--channel', 'conda-forge', 'flux>=2.3'], { env, stdio: 'inherit' });
-    fs.renameSync(join(root, 'env/bin/flux'), FLUX);
-  } finally {
-    fs.rmSync(root, { recursive: true, force: true });
-  }
-}
+export const prepareFlux = () => prepareProgram(FLUX, 'flux>=2.3');
 
 /** Git's own HTTP backend for the repositories in `root`, behind TLS and a token. */
 export async function serveGit(root: string, token: string) {

@@ -1,32 +1,21 @@
-import { execFileSync, spawn } from 'node:child_process';
+import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { AwsClient } from 'aws4fetch';
 import { waitUntil } from '../../src/engine/wait.ts';
 import { selfSigned } from '../fixtures/webhook/certificate.ts';
 import { freePort } from './api-server.ts';
 import { CACHE } from './cli.ts';
+import { prepareProgram } from './conda-program.ts';
 import { assertSealed } from './seal.ts';
 
 const WEED = join(CACHE, 'test-s3', 'weed');
 
 /** Puts SeaweedFS from conda-forge into the cache. It is one static program. */
-export function prepareS3(): void {
-  if (fs.existsSync(WEED)) return;
-  fs.mkdirSync(dirname(WEED), { recursive: true });
-  const root = fs.mkdtempSync(`${WEED}.partial-`);
-  try {
-    const args = ['create', '--yes', '--root-prefix', root, '--prefix', join(root, 'env'), '--override-channels'];
-    const env = { ...process.env, CONDA_PKGS_DIRS: join(root, 'pkgs') };
-    execFileSync('micromamba', [...args, '--channel', 'conda-forge', 'seaweedfs>=4.18'], { env, stdio: 'inherit' });
-    fs.renameSync(join(root, 'env/bin/weed'), WEED);
-  } finally {
-    fs.rmSync(root, { recursive: true, force: true });
-  }
-}
+export const prepareS3 = () => prepareProgram(WEED, 'seaweedfs>=4.18');
 
 export interface TestS3 {
   /** Plain HTTP on loopback. The same port is open on every address of this network namespace. */
