@@ -1,6 +1,6 @@
 import { dirname } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { minorOf, SUPPORTED_MINORS } from '../spec/versions.ts';
+import { minorOf, SUPPORTED_MINORS, versionsOf } from '../spec/versions.ts';
 import { checkRelease, defaultSource, describeRelease, hostArchitecture, resolveVersion } from './index.ts';
 
 test.each([
@@ -25,6 +25,12 @@ test.each([
 
 test('every minor has an upstream patch of its own', () => {
   for (const minor of SUPPORTED_MINORS) expect(minorOf(resolveVersion('upstream', minor))).toBe(minorOf(minor));
+});
+
+test('containerd is upgraded only along the paths that it supports', () => {
+  const lines = SUPPORTED_MINORS.map((minor) => versionsOf(minor)!.containerd.replace(/\.\d+$/, ''));
+  expect([...new Set(lines)]).toEqual(['1.7', '2.3']);
+  expect(lines).toEqual(lines.toSorted());
 });
 
 test('images are named as kubeadm names them', () => {

@@ -6,6 +6,7 @@ export interface MinorVersions {
   readonly corednsTag: string;
   /** What this minor's kubeadm expects, so both sources use it. */
   readonly pauseTag: string;
+  /** containerd supports an upgrade only to its next minor, or from one long-term release to the next: 1.7, 2.3. */
   readonly containerd: string;
 }
 
@@ -25,11 +26,11 @@ const ROWS: Readonly<Record<string, Row>> = {
   '1.30': ['1.30.14', '1.30.3',  '3.5.16-0', 'v1.11.3', '3.9',    '1.7.28'],
   '1.31': ['1.31.14', '1.31.4',  '3.5.24-0', 'v1.11.3', '3.10',   '1.7.28'],
   '1.32': ['1.32.11', '1.32.3',  '3.5.24-0', 'v1.11.3', '3.10',   '1.7.28'],
-  '1.33': ['1.33.7',  '1.33.4',  '3.5.24-0', 'v1.12.0', '3.10',   '2.2.5'],
-  '1.34': ['1.34.3',  '1.34.3',  '3.6.5-0',  'v1.12.1', '3.10.1', '2.2.5'],
-  '1.35': ['1.35.3',  undefined, '3.6.6-0',  'v1.13.1', '3.10.1', '2.2.5'],
-  '1.36': ['1.36.1',  undefined, '3.6.8-0',  'v1.14.2', '3.10.2', '2.2.5'],
-  '1.37': ['1.37.3',  undefined, '3.7.0-0',  'v1.14.6', '3.10.2', '2.3.2'],
+  '1.33': ['1.33.7',  '1.33.4',  '3.5.24-0', 'v1.12.0', '3.10',   '2.3.4'],
+  '1.34': ['1.34.3',  '1.34.3',  '3.6.5-0',  'v1.12.1', '3.10.1', '2.3.4'],
+  '1.35': ['1.35.3',  undefined, '3.6.6-0',  'v1.13.1', '3.10.1', '2.3.4'],
+  '1.36': ['1.36.1',  undefined, '3.6.8-0',  'v1.14.2', '3.10.2', '2.3.4'],
+  '1.37': ['1.37.3',  undefined, '3.7.0-0',  'v1.14.6', '3.10.2', '2.3.4'],
 };
 
 /** By etcd minor: the patch that every member must run before any of them goes on to the next minor. */
