@@ -32,6 +32,10 @@ export function goalOf({ version, targetVersion, releaseSource }: Versions, wish
   return known ?? resolveVersion(releaseSource, wish);
 }
 
+/** An adopted etcd may be more than one minor behind, and cannot skip any. */
+const bridgesBetween = (now: string, then: string): string[] =>
+  Object.values(ETCD_BRIDGE_TAGS).filter((bridge) => isOlder(now, bridge) && minorOf(bridge) < minorOf(then));
+
 /** The hops that have not begun: each minor in turn, and before a new minor of etcd the patch that it requires. */
 export function hopsOf(record: Versions): Hop[] {
   const { targetVersion: goal = record.version, releaseSource } = record;
@@ -40,8 +44,7 @@ export function hopsOf(record: Versions): Hop[] {
     const minor = minorOf(at.version) + 1;
     const next = { version: minor < minorOf(goal) ? resolveVersion(releaseSource, `1.${minor}`) : goal };
     const [now, then] = [etcdTagOf(record, at), etcdTagOf(record, next)];
-    const bridge = etcdMinorOf(now) === etcdMinorOf(then) ? undefined : ETCD_BRIDGE_TAGS[etcdMinorOf(now)];
-    if (bridge && isOlder(now, bridge)) hops.push({ version: at.version, etcdTag: bridge });
+    hops.push(...bridgesBetween(now, then).map((etcdTag) => ({ version: at.version, etcdTag })));
     // Within one minor of etcd, a bridge that is in place is not taken out again.
     at = etcdMinorOf(now) === etcdMinorOf(then) && at.etcdTag && isOlder(then, now) ? { ...next, etcdTag: now } : next;
     hops.push(at);
