@@ -93,8 +93,14 @@ function mirrorFiles({ spec, attachment }: NodeSettings): HostFile[] {
   return files;
 }
 
-/** Files that containerd reads when it starts, and files that it reads at each pull. */
-export async function containerdFiles(settings: NodeSettings): Promise<{ startup: HostFile[]; live: HostFile[] }> {
+export interface ContainerdFiles {
+  /** Read when containerd starts. */
+  readonly startup: readonly HostFile[];
+  /** Read at each pull. */
+  readonly live: readonly HostFile[];
+}
+
+export async function containerdFiles(settings: NodeSettings): Promise<ContainerdFiles> {
   const { facts, release, spec, secret } = settings;
   const logins = new Map<string, RuntimeSettings['logins'][number]>();
   for (const { url, username, password } of spec.registry.mirrors) {

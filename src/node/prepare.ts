@@ -8,7 +8,7 @@ import { RESEAL, seal, sealedPaths } from '../host/seal.ts';
 import type { Image } from '../release/release.ts';
 import { endpointType } from '../spec/schema.ts';
 import { fingerprint } from '../util/fingerprint.ts';
-import { containerdFiles, REGISTRIES } from './containerd.ts';
+import { type ContainerdFiles, containerdFiles, REGISTRIES } from './containerd.ts';
 import {
   filesFor,
   importImages,
@@ -61,7 +61,7 @@ export async function prepareNode(
   await importImages(host, missingImages(images, started), task);
   await run('record its progress', [
     pinImages(images),
-    seal('node', await nodePaths(settings)),
+    seal('node', sealedWith(settings, containerd)),
     seal('kubelet-unit', pathsOf(kubelet)),
     writeStamp('kubelet', stamps.kubelet),
     writeStamp('prepared', stamps.prepared),
@@ -70,11 +70,12 @@ export async function prepareNode(
 
 const pathsOf = (files: readonly { path: string }[]): string[] => files.map(({ path }) => path);
 
+const sealedWith = ({ group }: NodeSettings, { startup, live }: ContainerdFiles): string[] =>
+  pathsOf([...group.files, ...startup, ...live]);
+
 /** The group's own files, and containerd's. */
-export async function nodePaths(settings: NodeSettings): Promise<string[]> {
-  const { startup, live } = await containerdFiles(settings);
-  return pathsOf([...settings.group.files, ...startup, ...live]);
-}
+export const nodePaths = async (settings: NodeSettings): Promise<string[]> =>
+  sealedWith(settings, await containerdFiles(settings));
 
 const removeOtherMirrors = (kept: readonly HostFile[]): string => `${sealedPaths('node')} | while IFS= read -r path; do
   case $path in ${pathsOf(kept)
