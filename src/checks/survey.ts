@@ -89,7 +89,7 @@ export function parseSurvey(text: string, sentMs: number, receivedMs: number): S
 }
 
 export function surveyScript(spec: ClusterSpec, { role, facts, fresh }: Candidate): string {
-  const { needed, optional } = kernelModules(spec, role);
+  const { needed, optional } = kernelModules(spec, role, Boolean(facts.container));
   const { endpoint } = spec;
   const etcd = runsEtcd(spec, role);
   const named = endpoint && endpointType(endpoint) === 'external' && !isAddress(endpoint.host) && role !== 'etcd';

@@ -1,6 +1,6 @@
 import { INOTIFY, kernelModules } from '../../node/system/needs.ts';
 import { familyOf } from '../../util/cidr.ts';
-import { error, firewallWillOpen, info, type Rule, warning } from '../site.ts';
+import { error, errorUnlessScripted, firewallWillOpen, info, type Rule, warning } from '../site.ts';
 
 const NOTHING = 'Nothing: `delete` takes it back.';
 /** containerd, the kubelet and the system pods of one node. */
@@ -40,7 +40,7 @@ export const settings: Rule = function* (machine, { spec }) {
 
 export const modules: Rule = function* (machine, { spec }) {
   const { name, role, facts, survey } = machine;
-  const { needed, optional } = kernelModules(spec, role);
+  const { needed, optional } = kernelModules(spec, role, Boolean(facts.container));
   const missing = needed.filter((module) => !survey.modules[module]);
   const unloaded = [...needed, ...optional].filter((module) => survey.modules[module] === 'available');
   if (facts.container) {
@@ -51,8 +51,9 @@ export const modules: Rule = function* (machine, { spec }) {
   }
   if (missing.length > 0) {
     const message = `The kernel of ${name} (${facts.kernel}) lacks the modules ${missing.join(', ')}.`;
-    const fix = "Install the kernel's extra modules, or reboot if the kernel was upgraded.";
-    yield error(machine, 'MODULE_MISSING', message, fix);
+    const fix =
+      "Install the kernel's extra modules (kernel-modules-extra in RHEL's family), or reboot if the kernel was upgraded.";
+    yield errorUnlessScripted(machine)(machine, 'MODULE_MISSING', message, fix);
   }
   if (unloaded.length > 0) {
     const message = `${name} has not loaded ${unloaded.join(', ')}. Slipway will load them, after reboots too.`;

@@ -91,6 +91,26 @@ const cases: [name: string, Case, added: string[]][] = [
     ['error MEMORY_TOO_SMALL cp', 'warning CPU_TOO_FEW cp'],
   ],
   ['no memory controller', { edits: [['controller=memory', '']] }, ['error CGROUP_CONTROLLER_MISSING cp']],
+  ["none of iptables' matches, as on RHEL 10", { edits: [[/module=xt_.*/, '']] }, ['error MODULE_MISSING cp']],
+  [
+    'none of them, and no use for them',
+    {
+      edits: [
+        [/module=xt_.*/, ''],
+        [/kernel=.*/, 'kernel=6.12.0'],
+      ],
+      spec: { kubernetes: { kubeProxy: { mode: 'nftables' } } },
+    },
+    [],
+  ],
+  [
+    'none of them until commands.before has run',
+    {
+      edits: [[/module=xt_.*/, '']],
+      spec: { controlPlane: { hosts, commands: { before: ['dnf -y install kernel-modules-extra'] } } },
+    },
+    ['warning MODULE_MISSING cp'],
+  ],
   ['no vxlan module', { edits: [['module=vxlan available', '']] }, ['error MODULE_MISSING cp']],
   [
     'no vxlan module, and no need',

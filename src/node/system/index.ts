@@ -31,7 +31,7 @@ export function systemLines(settings: SystemSettings): string {
   if (spec.provider.local && !group.hosts) return '';
   const start = [readAsset('node/system.sh'), '[ -d /etc/slipway ] || mkdir -m 755 /etc/slipway'];
   if (facts.container) return [...start, ...forwardingLines(settings), 'keep_sysctls_in_container'].join('\n');
-  const { needed, optional } = kernelModules(spec, role);
+  const { needed, optional } = kernelModules(spec, role, false);
   const node = role !== 'etcd';
   return [
     ...start,

@@ -63,14 +63,21 @@ export function firewallPorts(spec: ClusterSpec, role: Role): Port[] {
   ];
 }
 
-export function kernelModules(spec: ClusterSpec, role: Role): { needed: string[]; optional: string[] } {
+export function kernelModules(
+  spec: ClusterSpec,
+  role: Role,
+  container: boolean,
+): { needed: string[]; optional: string[] } {
   if (role === 'etcd') return { needed: ['overlay'], optional: [] };
   const { plugin } = spec.network;
   const tunnel = tunnelPort(spec) ? [plugin === 'antrea' ? 'openvswitch' : 'vxlan'] : [];
   // Only a plugin that puts pods on a bridge cannot do without br_netfilter.
   const bridged = plugin === 'flannel';
+  // It stands for all of iptables' matches, which RHEL 10 has moved to a package that its images lack. A container
+  // cannot tell whether the kernel has it built in.
+  const matches = (spec.kubernetes.kubeProxy.mode ?? 'iptables') === 'iptables' && !container ? ['xt_comment'] : [];
   return {
-    needed: ['overlay', 'nf_conntrack', ...tunnel, ...(bridged ? ['br_netfilter'] : [])],
+    needed: ['overlay', 'nf_conntrack', ...matches, ...tunnel, ...(bridged ? ['br_netfilter'] : [])],
     optional: bridged ? [] : ['br_netfilter'],
   };
 }
