@@ -5,7 +5,8 @@ import { createServer } from 'node:https';
 import { type AddressInfo, connect } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { serverCertificate } from '../../test/bed/backed/certificate.ts';
-import { ApiClient, type Call, pauseAskedBy, type Tls } from './http.ts';
+import { pauseAskedBy } from '../util/retry-after.ts';
+import { ApiClient, type Call, type Tls } from './http.ts';
 
 const { ca, cert, key } = serverCertificate();
 const { fingerprint, fingerprint256 } = new X509Certificate(cert);

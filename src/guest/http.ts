@@ -11,10 +11,10 @@ import { openRoutes, type Routes, UNTRUSTED } from '../release/upstream/routes.t
 import { abortable } from '../util/deadline.ts';
 import { Once } from '../util/once.ts';
 import type { Environment } from '../util/process.ts';
+import { pauseAskedBy } from '../util/retry-after.ts';
 
 const ATTEMPTS = 8;
 const TIMEOUT_MS = 30_000;
-const LONGEST_PAUSE_MS = 60_000;
 const LARGEST_REPLY = 64 * 2 ** 20;
 const REPEATABLE = ['GET', 'HEAD', 'PUT', 'DELETE', 'OPTIONS'];
 /** With these, nothing was sent. */
@@ -68,13 +68,6 @@ export const tlsOf = (
   { attachment }: Pick<ProviderContext, 'attachment'>,
   { caFile, ca, thumbprint, insecureSkipVerify }: Tls & { readonly caFile?: string | undefined } = {},
 ): Tls => ({ ca: caFile ? attachment(caFile) : ca, thumbprint, insecureSkipVerify });
-
-/** How long a Retry-After header asks to wait, as seconds or as a date. */
-export function pauseAskedBy(header: string | undefined, now: number = Date.now()): number | undefined {
-  const text = header?.trim() ?? '';
-  const ms = /^\d+(\.\d+)?$/.test(text) ? Number(text) * 1000 : text.endsWith('GMT') ? Date.parse(text) - now : NaN;
-  return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), LONGEST_PAUSE_MS);
-}
 
 const isPassing = (status: number): boolean => [408, 429, 500, 502, 503, 504].includes(status);
 const digitsOf = (thumbprint: string): string => thumbprint.replace(/[:\s]/g, '').toUpperCase();

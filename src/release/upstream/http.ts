@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Dispatcher, request } from 'undici';
 import { codeOf, isTransient, messageOf, type Problem, SlipwayError } from '../../model/error.ts';
 import { abortable } from '../../util/deadline.ts';
+import { pauseAskedBy } from '../../util/retry-after.ts';
 import type { Bytes } from '../cache.ts';
 import type { RegistryCredentials } from '../request.ts';
 import { openRoutes, type RouteOptions, UNTRUSTED } from './routes.ts';
@@ -43,6 +44,8 @@ export const downloadError = (url: URL, message: string, problem: Problem): Slip
 export class Http {
   readonly #dispatcherFor: (url: URL) => Dispatcher;
   readonly #options: HttpOptions;
+  /** The latest time that a busy server has named in Retry-After. */
+  #notBefore = 0;
 
   private constructor(dispatcherFor: (url: URL) => Dispatcher, options: HttpOptions) {
     this.#dispatcherFor = dispatcherFor;
@@ -69,6 +72,8 @@ export class Http {
         ...(authorization && url.origin === start.origin && { authorization }),
       };
       const response = await this.#once(url, { method, headers: sent, body });
+      const asked = [429, 503].includes(response.status) && pauseAskedBy(response.header('retry-after'));
+      if (asked) this.#notBefore = Math.max(this.#notBefore, Date.now() + asked);
       const location = response.header('location');
       if (![301, 302, 303, 307, 308].includes(response.status) || !location) return response;
       await response.discard();
@@ -100,7 +105,8 @@ export class Http {
         return await work();
       } catch (error) {
         if (!isTransient(error) || attempt >= attempts) throw error;
-        await sleep(200 * 3 ** (attempt - 1), undefined, { signal }).catch(() => signal.throwIfAborted());
+        const pauseMs = Math.max(200 * 3 ** (attempt - 1), this.#notBefore - Date.now());
+        await sleep(pauseMs, undefined, { signal }).catch(() => signal.throwIfAborted());
       }
     }
   }

@@ -236,6 +236,15 @@ describe('downloading', () => {
     expect(await text(kubelet)).toBe('/release/v1.34.3/bin/linux/amd64/kubelet');
   });
 
+  test('stays away for as long as a server that limits its rate asks', async () => {
+    const times: number[] = [];
+    const url = await listen((_, response) =>
+      response.writeHead(times.push(Date.now()) === 1 ? 429 : 200, { 'retry-after': '1' }).end(),
+    );
+    await Http.use({ env: {}, signal: never }, (http) => http.retrying(() => http.get(new URL(url))));
+    expect(times[1]! - times[0]!).toBeGreaterThan(900);
+  });
+
   test('gives up on a download that stalls', async () => {
     const url = await listen((_, response) => response.write('the start'));
     const read = Http.use({ env: {}, signal: never, stallMs: 200 }, async (http) =>
