@@ -33,6 +33,8 @@ export interface Finding {
   readonly flags?: readonly string[];
 }
 
+/** A group's findings leave the rest of the plan to be worked out. */
+export const groupSubject = (name: string): Subject => ({ kind: 'Group', name });
 export const machineSubject = (name: string): Subject => ({ kind: 'Machine', name });
 export const clusterSubject = (name: string): Subject => ({ kind: 'Cluster', name });
 export const isError = (finding: Finding): boolean => finding.severity === 'error';

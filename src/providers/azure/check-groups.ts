@@ -1,10 +1,9 @@
 import { claimFindings } from '../../guest/images.ts';
 import { notFound } from '../../guest/names.ts';
-import type { Finding } from '../../model/finding.ts';
+import { type Finding, groupSubject } from '../../model/finding.ts';
 import type { MachineRequest } from '../provider.ts';
 import type { Arm } from './arm.ts';
 import { type Catalog, sizeNameOf } from './catalog.ts';
-import { groupSubject } from './check-spec.ts';
 import { type Image, isImageName, type MissingImage } from './images.ts';
 import { lastPart, type Layout, named, same } from './layout.ts';
 import { error } from './settings.ts';

@@ -1,8 +1,7 @@
 import { notFound } from '../../guest/names.ts';
-import type { Finding, Subject } from '../../model/finding.ts';
+import { type Finding, groupSubject, type Subject } from '../../model/finding.ts';
 import { contains, familyOf, hasHostBits, overlaps, prefixOf } from '../../util/cidr.ts';
 import type { MachineRequest } from '../provider.ts';
-import { groupSubject } from './check-spec.ts';
 import { lastPart, type Layout, named, same, type SubnetPlan } from './layout.ts';
 import { rangesFor, spacesFor } from './ranges.ts';
 import { error, FIELD, regionName, warning } from './settings.ts';

@@ -1,4 +1,4 @@
-import { type Finding, machineSubject, type Subject } from '../../model/finding.ts';
+import { type Finding, groupSubject, machineSubject, type Subject } from '../../model/finding.ts';
 import { groupsOf, type NamedGroup } from '../../spec/groups.ts';
 import { endpointType } from '../../spec/schema.ts';
 import { familyOf, isAddress } from '../../util/cidr.ts';
@@ -17,8 +17,6 @@ const LONGEST_VM_NAME = 63;
 const MOST_TAGS = 47;
 const IDENTITY =
   /^\/subscriptions\/[^/]+\/resourceGroups\/[^/]+\/providers\/Microsoft\.ManagedIdentity\/userAssignedIdentities\/[^/]+$/i;
-
-export const groupSubject = (name: string): Subject => ({ kind: 'Group', name });
 
 function* checkDiskType(
   field: string,

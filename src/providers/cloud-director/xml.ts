@@ -1,4 +1,5 @@
 import { XMLParser } from 'fast-xml-parser';
+import { escape, localName, unescape } from '../../guest/xml-text.ts';
 
 /** Names keep their prefixes and children their order, so that a section can be sent back as it was read. */
 export interface Element {
@@ -22,8 +23,6 @@ export const element = (name: string, attributes: Element['attributes'] = {}, ..
 /** An element that holds one value, or nothing when there is none. */
 export const leaf = (name: string, value: Exclude<Content, Element>): Element | undefined =>
   value === undefined ? undefined : element(name, {}, value);
-
-const localName = (name: string): string => name.slice(name.indexOf(':') + 1);
 
 export const isNamed = (node: Element | string, name: string): node is Element =>
   typeof node !== 'string' && localName(node.name) === name;
@@ -72,13 +71,6 @@ const parser = new XMLParser({
   cdataPropName: '#cdata',
 });
 
-const ENTITIES: Readonly<Record<string, string>> = { amp: '&', lt: '<', gt: '>', quot: '"', apos: "'" };
-
-const unescape = (text: string): string =>
-  text.replace(/&(?:(amp|lt|gt|quot|apos)|#(\d{1,6}|x[\da-fA-F]{1,5}));/g, (_, name?: string, code?: string) =>
-    name ? (ENTITIES[name] ?? '') : String.fromCodePoint(Number(`0${code}`)),
-  );
-
 type Parsed = Record<string, unknown>;
 
 function fromParsed(node: Parsed): Element | string {
@@ -102,8 +94,6 @@ export function parseXml(text: string): Element | undefined {
     return undefined;
   }
 }
-
-const escape = (text: string): string => text.replace(/[&<>"\t\n\r]/g, (char) => `&#${char.charCodeAt(0)};`);
 
 function write(node: Element | string): string {
   if (typeof node === 'string') return node.trim() === '' && node.includes('\n') ? node : escape(node);

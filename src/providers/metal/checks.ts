@@ -1,7 +1,7 @@
 import { endpointFindings } from '../../guest/addresses.ts';
 import { claimFindings } from '../../guest/images.ts';
 import { madeRequests } from '../../guest/requests.ts';
-import { clusterSubject, type Finding, machineSubject, type Severity } from '../../model/finding.ts';
+import { clusterSubject, type Finding, groupSubject, machineSubject, type Severity } from '../../model/finding.ts';
 import { plural } from '../../util/words.ts';
 import type { MachineRequest } from '../provider.ts';
 import type { Allocation } from './allocate.ts';
@@ -14,7 +14,6 @@ import { answers, type Site, SSH_PORT } from './site.ts';
 import { newcomers, type Sighting } from './survey.ts';
 
 const MOST_QUOTED = 8;
-const groupSubject = (name: string): Finding['subject'] => ({ kind: 'Group', name });
 const oneForEachGroup = (requests: readonly MachineRequest[]): MachineRequest[] => [
   ...new Map(requests.map((request) => [request.groupName, request])).values(),
 ];

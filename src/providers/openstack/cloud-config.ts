@@ -1,3 +1,4 @@
+import { iniValue } from '../../guest/ini.ts';
 import type { KubeObject } from '../../kube/objects.ts';
 import type { Cloud } from './cloud.ts';
 import type { Infrastructure } from './infrastructure.ts';
@@ -8,10 +9,6 @@ export const CONFIG_FOLDER = '/etc/config';
 export const CLUSTER_KEY = 'cluster-name';
 
 type Section = Readonly<Record<string, string | boolean | undefined>>;
-
-/** As gcfg reads it: in quotes, where ";" and "#" begin no comment. */
-export const iniValue = (value: string): string =>
-  `"${value.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n').replaceAll('\t', '\\t')}"`;
 
 const ini = (sections: Readonly<Record<string, Section>>): string =>
   Object.entries(sections)

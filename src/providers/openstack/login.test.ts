@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test } from 'vitest';
-import { iniValue } from './cloud-config.ts';
+import { iniValue } from '../../guest/ini.ts';
 import { loginOf, type Settings } from './login.ts';
 
 const URL = 'https://keystone.example.com:5000';

@@ -30,9 +30,6 @@ export const bastionName = ({ cluster }: Marks): string => `${cluster}-bastion`;
 export const idInDescription = (description: string): string | undefined =>
   /^Slipway cluster \S+, id (\S+)$/.exec(description)?.[1];
 
-/** A group's findings leave the rest of the plan to be worked out. */
-export const groupSubject = (name: string): Subject => ({ kind: 'Group', name });
-
 export const fault = (code: Uppercase<string>, message: string, fix: string, subject: Subject = SUBJECT): Finding => ({
   code,
   severity: 'error',

@@ -1,9 +1,8 @@
-import type { Finding, Subject } from '../../model/finding.ts';
+import { type Finding, groupSubject, type Subject } from '../../model/finding.ts';
 import type { Role } from '../../model/results.ts';
 import type { Group } from '../../spec/schema.ts';
 import type { Cloud } from './cloud.ts';
 import { choose, find, findLink, into, type Link, mismatch, type Naming } from './lookup.ts';
-import { groupSubject } from './names.ts';
 import { type Flavor, FLAVORS, type Image, IMAGES, SECURITY_GROUPS, SERVER_GROUPS } from './resources.ts';
 import { pathOf } from './site.ts';
 

@@ -1,3 +1,4 @@
+import { iniValue } from '../../../guest/ini.ts';
 import { storageClass } from '../../../guest/storage.ts';
 import { account, READ } from '../../../guest/workloads.ts';
 import type { KubeObject } from '../../../kube/objects.ts';
@@ -197,20 +198,16 @@ export function csiObjects(context: ProviderContext): KubeObject[] {
   ];
 }
 
-/** A value in the driver's configuration, which is written as git's is. */
-export const quoted = (text: string): string =>
-  `"${text.replace(/["\\]/g, '\\$&').replaceAll('\n', '\\n').replaceAll('\t', '\\t')}"`;
-
 export async function csiSecrets(context: ProviderContext, connection: Connection): Promise<KubeObject[]> {
   const { host, port, datacenter, thumbprint, ca, insecure } = connection;
   const section = (heading: string, values: Readonly<Record<string, string | undefined>>): string[] => [
     `[${heading}]`,
-    ...Object.entries(values).flatMap(([key, value]) => (value === undefined ? [] : `${key} = ${quoted(value)}`)),
+    ...Object.entries(values).flatMap(([key, value]) => (value === undefined ? [] : `${key} = ${iniValue(value)}`)),
   ];
   const trust = { thumbprint, 'ca-file': ca && `${CONFIG_FOLDER}/${CA_KEY}`, 'insecure-flag': String(insecure) };
   const lines = [
     ...section('Global', { 'cluster-id': context.clusterId, ...trust }),
-    ...section(`VirtualCenter ${quoted(host)}`, {
+    ...section(`VirtualCenter ${iniValue(host)}`, {
       ...(await loginOf(context)),
       port: String(port),
       datacenters: datacenter,

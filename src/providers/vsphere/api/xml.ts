@@ -1,4 +1,5 @@
 import { XMLParser } from 'fast-xml-parser';
+import { escape, localName, unescape } from '../../../guest/xml-text.ts';
 
 /** Names one of vCenter's objects. */
 export class Ref {
@@ -46,16 +47,6 @@ export class Xml {
     return this.get(path)?.content;
   }
 }
-
-const NAMED: Readonly<Record<string, string>> = { amp: '&', lt: '<', gt: '>', quot: '"', apos: "'" };
-
-const unescape = (text: string): string =>
-  text.replace(/&(?:(amp|lt|gt|quot|apos)|#(\d{1,6}|x[\da-f]{1,5}));/gi, (whole, name?: string, code?: string) =>
-    name ? (NAMED[name] ?? whole) : String.fromCodePoint(Number(`0${code}`)),
-  );
-
-const escape = (text: string): string => text.replace(/[&<>"\r\n\t]/g, (each) => `&#${each.charCodeAt(0)};`);
-const localName = (name: string): string => name.slice(name.indexOf(':') + 1);
 
 const parser = new XMLParser({
   preserveOrder: true,
