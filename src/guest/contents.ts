@@ -102,6 +102,13 @@ export function objectionsTo(name: string, group: Group, facts: Facts, contents:
       `holds containerd ${ownContainerd}, which the kubelet cannot use`,
       'Use a stock cloud image.',
     );
+  // An older one knows the setting by another name, and passes over this one in silence.
+  if (trustedCa && contents.cloudInit && isOlder(contents.cloudInit, '22.1'))
+    refuse(
+      'CLOUD_INIT_FAILED',
+      `holds cloud-init ${contents.cloudInit}, and os.trustedCa needs 22.1`,
+      'Use a newer image, or remove that setting.',
+    );
   // An image's own modules may fail to no effect on the cluster. Those that carry the spec's settings may not.
   const asked = [users?.length && 'users.groups', ntpServers?.length && 'ntp', trustedCa && 'ca.certs'].filter(Boolean);
   const failed = contents.errors.filter((text) => asked.some((module) => new RegExp(`^\\W*${module}\\b`).test(text)));

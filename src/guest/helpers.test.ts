@@ -104,6 +104,10 @@ test('an image is judged by what it holds, and only warned of by what it claims'
     'IMAGE_IN_OTHER_CLUSTER',
   ]);
   expect(codes('ubuntu', '24.04', failed('ntp'))).toEqual(['CLOUD_INIT_FAILED']);
+  const trusting = { ...group, os: { ...group.os, trustedCa: 'PEM' } };
+  const facts = { os: { id: 'ubuntu', like: [], version: '20.04' }, architecture: 'amd64' };
+  const withCloudInit = (version: string) => objectionsTo('m', trusting, facts, parseContents(`cloudInit=${version}`));
+  expect([withCloudInit('20.4.1'), withCloudInit('22.1-14')]).toMatchObject([[{ code: 'CLOUD_INIT_FAILED' }], []]);
   const claims = ['/rocky/ubuntu-2204-kube-v1.27', 'rocky-9', 'bottlerocket-v1', 'base'].map(
     (name) => claimFindings(all[0]!, { name })[0]?.code,
   );
