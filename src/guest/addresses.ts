@@ -24,13 +24,31 @@ type Pools = Roster & Pick<ProviderContext, 'cluster'>;
 const toNumber = (address: string): bigint =>
   BigInt(`0x${Buffer.from(ipaddr.parse(address).toByteArray()).toString('hex')}`);
 
+const bitsOf = (address: string): number => (familyOf(address) === 'ipv4' ? 32 : 128);
+
+const toAddress = (value: bigint, bits: number): string =>
+  ipaddr.fromByteArray([...Buffer.from(value.toString(16).padStart(bits / 4, '0'), 'hex')]).toString();
+
 /** Each address of `FIRST-LAST`, or the one that is given alone. */
 export function* addressesIn(span: string): Generator<string> {
   const [first = '', last = first] = span.split('-');
   if (familyOf(first) !== familyOf(last)) return;
-  const digits = familyOf(first) === 'ipv4' ? 8 : 32;
-  for (let value = toNumber(first), end = toNumber(last); value <= end; value++)
-    yield ipaddr.fromByteArray([...Buffer.from(value.toString(16).padStart(digits, '0'), 'hex')]).toString();
+  for (let value = toNumber(first), end = toNumber(last); value <= end; value++) yield toAddress(value, bitsOf(first));
+}
+
+/** The fewest CIDR ranges that hold exactly those addresses. */
+export function rangesIn(span: string): string[] {
+  const [first = '', last = first] = span.split('-');
+  if (familyOf(first) !== familyOf(last)) return [];
+  const [bits, end] = [bitsOf(first), toNumber(last)];
+  const ranges: string[] = [];
+  for (let value = toNumber(first); value <= end;) {
+    let [size, prefix] = [1n, bits];
+    while (value % (size * 2n) === 0n && value + size * 2n - 1n <= end) [size, prefix] = [size * 2n, prefix - 1];
+    ranges.push(`${toAddress(value, bits)}/${prefix}`);
+    value += size;
+  }
+  return ranges;
 }
 
 const keyOf = (name: string): string => `addresses/${name}`;

@@ -1,9 +1,12 @@
 import { stringify } from 'yaml';
+import { rangesIn } from '../../../guest/addresses.ts';
 import { account, authenticationReader, READ } from '../../../guest/workloads.ts';
 import type { KubeObject } from '../../../kube/objects.ts';
 import { floatingAddress } from '../../../node/system/needs.ts';
+import { groupsOf } from '../../../spec/groups.ts';
+import type { ClusterSpec } from '../../../spec/schema.ts';
 import { minorOf } from '../../../spec/versions.ts';
-import { familyOf } from '../../../util/cidr.ts';
+import { familyOf, overlaps } from '../../../util/cidr.ts';
 import type { ProviderContext } from '../../provider.ts';
 import { loginOf, settingsOf } from '../settings.ts';
 import { CA_KEY, CONFIG_FOLDER, type Connection, CONTROL_PLANE, secret, workload } from './parts.ts';
@@ -16,7 +19,7 @@ const FILE = 'vsphere.conf';
 /** It has a release for each minor of Kubernetes. These are the ones whose manifests name a later patch than 0. */
 const PATCHES: Readonly<Record<number, number>> = { 30: 1, 32: 1 };
 
-export function controllerObjects({ version }: Pick<ProviderContext, 'version'>): KubeObject[] {
+export function controllerObjects({ version, cluster }: Pick<ProviderContext, 'version' | 'cluster'>): KubeObject[] {
   const minor = minorOf(version);
   return [
     ...account(
@@ -51,6 +54,8 @@ export function controllerObjects({ version }: Pick<ProviderContext, 'version'>)
           name: 'controller',
           image: `registry.k8s.io/cloud-pv-vsphere/cloud-provider-vsphere:v1.${minor}.${PATCHES[minor] ?? 0}`,
           args: ['--cloud-provider=vsphere', `--cloud-config=${CONFIG_FOLDER}/${FILE}`],
+          // Without it the controller refuses to start with two families.
+          ...(cluster.spec.network.pods.length > 1 && { env: [{ name: 'ENABLE_ALPHA_DUAL_STACK', value: 'true' }] }),
           resources: { requests: { cpu: '200m' } },
           volumeMounts: [{ name: 'config', mountPath: CONFIG_FOLDER, readOnly: true }],
         },
@@ -60,15 +65,28 @@ export function controllerObjects({ version }: Pick<ProviderContext, 'version'>)
   ];
 }
 
+/**
+ * The controller gives a node one address of its VM, and fails if that is not the kubelet's. It prefers fixed ones, in
+ * no order, so it must pass over those of further interfaces, and the floating address.
+ */
+function foreignRanges(spec: ClusterSpec): string[] {
+  const pools = groupsOf(spec).map(({ group }) =>
+    (group.machine.networks ?? []).map(({ addresses = [] }) => addresses),
+  );
+  const own = pools.flatMap(([first = []]) => first.flatMap(rangesIn));
+  const further = pools.flatMap((each) => each.slice(1).flat()).flatMap(rangesIn);
+  const floating = floatingAddress(spec);
+  const others = further.filter((range) => !own.some((each) => overlaps(each, range)));
+  return [...new Set([...(floating ? rangesIn(floating) : []), ...others])];
+}
+
 /** With a configuration of the user's, the login that makes the VMs is not handed to the controller. */
 export async function controllerSecrets(context: ProviderContext, connection: Connection): Promise<KubeObject[]> {
   const { cloudConfig } = settingsOf(context);
   const { host, port, datacenter, thumbprint, ca, insecure } = connection;
   if (cloudConfig) return [secret(CONFIG, NAMESPACE, { [FILE]: await context.secret(cloudConfig), [CA_KEY]: ca })];
   const { spec } = context.cluster;
-  const floating = floatingAddress(spec);
-  // Otherwise the control plane that holds the floating address might be given it as its own.
-  const excluded = floating && `${floating}/${familyOf(floating) === 'ipv4' ? 32 : 128}`;
+  const excluded = foreignRanges(spec).join(',');
   const config = {
     global: {
       port,
