@@ -71,7 +71,8 @@ export async function awaitLogin(
   let failure: unknown;
   let restsUntil = 0;
   const attempt = async (): Promise<string | undefined> => {
-    if (Date.now() - inspectedAt >= (access.doorOf(seen) ? INSPECT_EVERY_MS : INSPECT_UNADDRESSED_MS)) {
+    const everyMs = driver.inspectEveryMs ?? (access.doorOf(seen) ? INSPECT_EVERY_MS : INSPECT_UNADDRESSED_MS);
+    if (Date.now() - inspectedAt >= everyMs) {
       inspectedAt = Date.now();
       seen = { ...(await driver.inspect(started, signal)), name: started.name };
     }

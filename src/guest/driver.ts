@@ -111,6 +111,8 @@ export interface Driver {
   script?(request: MachineRequest): string | undefined;
   /** The instance as it is now. Polled every few seconds until the first login, and asked by `doctor`. */
   inspect(instance: Instance, signal: AbortSignal): Promise<Instance & Signs>;
+  /** Where the provider's limit on requests allows no more. */
+  readonly inspectEveryMs?: number;
   /** Shuts the guest down, by force if need be. `ensure` starts it again. `host` is given if it can be logged in to. */
   stop(instance: Instance, task: Task, host?: Host): Promise<void>;
   /** With its disks, ports and addresses. One that is gone already is no error. */

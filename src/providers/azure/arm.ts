@@ -24,6 +24,9 @@ export const POLLING = { updateIntervalInMs: 500 } as const;
 
 const TOKEN_MARGIN_MS = 5 * 60_000;
 const LOGIN_MS = 120_000;
+/** Compute answers 45 polls of one operation, and then 15 a minute. */
+const QUICK_POLLS = 10;
+const SLOW_POLL_MS = 4000;
 const BUSY_MS = 5 * 60_000;
 const REPLY_HEADERS = ['content-type', 'location', 'azure-asyncoperation', 'retry-after', 'www-authenticate'];
 
@@ -177,7 +180,11 @@ export class Arm {
   /** Made for each call, because the SDKs pass a signal on neither to later pages nor to every poll. */
   #clients(signal: AbortSignal): Clients {
     const { subscription, cloud } = this.settings;
+    const asked = new Map<string, number>();
     const httpClient = this.#transport(async (request) => {
+      const times = asked.get(request.url) ?? 0;
+      asked.set(request.url, times + 1);
+      if (times >= QUICK_POLLS) await sleep(SLOW_POLL_MS, undefined, { signal });
       const used = this.#token;
       const reply = await this.#send(request, signal);
       if (reply.status !== 401) return reply;

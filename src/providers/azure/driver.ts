@@ -29,6 +29,8 @@ interface Parts {
 }
 
 export class AzureDriver implements Driver {
+  /** Compute allows 12 reads of a VM a minute, and `inspect` makes two. */
+  readonly inspectEveryMs: number = 10_000;
   readonly #context: ProviderContext;
   #opened: Parts | undefined;
   /** As last seen with nothing missing. */

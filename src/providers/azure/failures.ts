@@ -11,7 +11,7 @@ export interface Refusal {
 
 /** Another operation holds the resource, or Azure stumbled. */
 const PASSING =
-  /^(AnotherOperationInProgress|Retryable|ReferencedResourceNotProvisioned|NicReservedForAnotherVm|OperationPreempted|Canceled|TooManyRequests|Internal\w*Error|NetworkingInternalOperationError)/;
+  /^(AnotherOperationInProgress|Retryable|ReferencedResourceNotProvisioned|NicReservedForAnotherVm|ConflictingConcurrentWriteNotAllowed|OperationPreempted|Canceled|TooManyRequests|Internal\w*Error|NetworkingInternalOperationError)/;
 
 const KNOWN: readonly (readonly [pattern: RegExp, code: Problem['code'], fix: string])[] = [
   [

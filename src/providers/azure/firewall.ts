@@ -1,5 +1,5 @@
 import type { SecurityRule } from '@azure/arm-network';
-import { networkOf } from '../../util/cidr.ts';
+import { contains, networkOf } from '../../util/cidr.ts';
 import { API_PORT, type Layout, named, SSH_PORT } from './layout.ts';
 
 const RULES = {
@@ -10,7 +10,9 @@ const RULES = {
 function ruleFor(kind: keyof typeof RULES, ranges: readonly string[] | undefined): SecurityRule[] {
   const { name, port, priority } = RULES[kind];
   if (ranges?.length === 0) return [];
-  const sources = [...new Set(ranges?.map(networkOf))];
+  const distinct = [...new Set(ranges?.map(networkOf))];
+  // Azure refuses a rule whose ranges overlap.
+  const sources = distinct.filter((range) => !distinct.some((other) => other !== range && contains(other, range)));
   return [
     {
       name,

@@ -33,6 +33,10 @@ export class Manager {
   readonly unregistered = new Set<string>();
   /** Each call that asked for a change, as `PUT Microsoft.Compute/virtualMachines/NAME`. */
   readonly writes: string[] = [];
+  /** So many of the next changes collide with another client's. */
+  collisions = 0;
+  /** How often each operation has been polled. */
+  readonly polls = new Map<string, number>();
   readonly #subscription: Subscription;
   readonly #operations = new Map<string, Operation>();
 
@@ -58,6 +62,11 @@ export class Manager {
     this.#authorize(method, path, body);
     if (method !== 'GET' && !path.endsWith('/retrieveBootDiagnosticsData'))
       this.writes.push(`${method} ${rest.slice(1).join('/') || name}`);
+    if (method === 'PUT' && this.collisions > 0) {
+      this.collisions--;
+      const message = 'Another write to the same entity interrupted this one. Retry later.';
+      throw new ArmError(409, 'ConflictingConcurrentWriteNotAllowed', message);
+    }
     if (scope === 'providers') return this.#ofProvider(name!, rest, url);
     if (path.endsWith(TAGS)) return this.#untag(path.slice(0, -TAGS.length), body);
     const { store } = this.#subscription;
@@ -205,6 +214,7 @@ export class Manager {
   #poll(id: string, isResult: boolean, url: URL): Answer {
     const operation = this.#operations.get(id);
     demand(operation, 'NotFound', 'There is no such operation.', 404);
+    this.polls.set(id, (this.polls.get(id) ?? 0) + 1);
     if (!isResult) return { body: operation };
     if (operation.error) throw new ArmError(409, operation.error.code, operation.error.message);
     return operation.status === 'Succeeded' ? { status: 200 } : { status: 202, headers: { location: url.href } };

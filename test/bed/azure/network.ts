@@ -61,6 +61,11 @@ function admitRules({ id, properties: { securityRules } }: Resource): void {
       'SecurityRuleInvalidAddressPrefix',
       `${many} is invalid.`,
     );
+    demand(
+      many.every((each: string) => many.every((other: string) => other === each || !contains(other, each))),
+      'OverlappingSubnetsNotPermittedInSecurityRule',
+      `${many} overlap.`,
+    );
   }
 }
 

@@ -35,7 +35,7 @@ test("only the API and SSH are open, and narrowing them keeps the nodes' way in 
 
   shop.spec = spec(
     { workers: [{ name: 'general' }] },
-    { allowedRanges: { api: ['192.0.2.0/24'], ssh: [`${FRIEND}/32`] } },
+    { allowedRanges: { api: ['192.0.2.0/24', `${FRIEND}/32`], ssh: [`${FRIEND}/32`] } },
   );
   expect((await shop.observe()).network).toBeUndefined();
   await shop.create();
@@ -338,4 +338,20 @@ test('the add-ons follow the version, hold no secret, and log in with the identi
   shop.spec = spec({ controlPlane: { machine: { identity } } });
   expect((await read()).config).toMatchObject({ useManagedIdentityExtension: true, userAssignedIdentityID: identity });
   expect((await read()).config).not.toHaveProperty('aadClientSecret');
+});
+
+test("a change that collides with another client's is made again", async () => {
+  const { azure, subject } = await startSite('none');
+  azure.manager.collisions = 2;
+  expect((await subject().create()).instances).toMatchObject([{ state: 'running' }]);
+  expect(azure.manager.collisions).toBe(0);
+});
+
+test('a long operation is not polled so often that Compute would throttle it', async () => {
+  const { azure, subject } = await startSite('none');
+  const { driver, instances } = await subject().create();
+  azure.subscription.latencyMs = 15_000;
+  await driver.stop(instances[0]!, task());
+  azure.subscription.latencyMs = 0;
+  expect(Math.max(...azure.manager.polls.values())).toBeLessThan(20);
 });
