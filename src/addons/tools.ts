@@ -16,28 +16,42 @@ export interface Tools {
   run(name: ToolName, args: readonly string[], scratch: string, task: Task, input?: string): Promise<Output>;
 }
 
+interface Program {
+  readonly path: string;
+  /** More flags for `helm upgrade`. */
+  readonly upgrading?: readonly string[];
+}
+
+/** Before 3.17, helm has no --take-ownership. Helm 4 applies on the server, and stops at a field that another has set. */
+async function usableHelm(path: string, env: Environment, { signal }: Task): Promise<Program | undefined> {
+  const { stdout } = await run(path, ['version', '--short'], { env, signal });
+  const [major = NaN, minor = NaN] = /v(\d+)\.(\d+)/.exec(stdout)?.slice(1).map(Number) ?? [];
+  if (major < 3 || (major === 3 && minor < 17)) return undefined;
+  return { path, upgrading: major >= 4 ? ['--server-side=false'] : [] };
+}
+
 /** The release's helm and kubectl. While it is not cached, others will do, since getting it takes minutes. */
 export function toolsFor(context: ReleaseContext, request: ReleaseRequest): Tools {
   const cache = new Cache(context.cacheDirectory);
-  const paths = new Once<string>();
-  const find = async (name: ToolName, task: Task): Promise<string> => {
+  const programs = new Once<Program>();
+  const find = async (name: ToolName, task: Task): Promise<Program> => {
     const own = await cache.load(entriesOf(request).tools);
-    if (own) return own[name].path;
+    if (own) return own[name];
     const other = (await listReleases(context)).find(({ cached }) => cached);
     const tools = other && (await cache.load(entriesOf(other).tools));
-    return (
-      tools?.[name].path ??
-      findProgram(name, context.env) ??
-      (await ensureRelease(context, { ...request, nodeBase: false }, task)).tools[name].path
-    );
+    if (tools) return tools[name];
+    const path = findProgram(name, context.env);
+    const installed = path !== undefined && (name === 'helm' ? await usableHelm(path, context.env, task) : { path });
+    return installed || (await ensureRelease(context, { ...request, nodeBase: false }, task)).tools[name];
   };
   return {
     async run(name, args, scratch, task, input) {
-      const program = await paths.get(name, () => find(name, task));
+      const { path, upgrading = [] } = await programs.get(name, () => find(name, task));
       // A chart's schema can refer to any file of this computer.
       const readsSchema = args[0] === 'template' || args[0] === 'upgrade';
       const guard = readsSchema && boundsOf(context.env) ? ['--skip-schema-validation'] : [];
-      return run(program, [...args, ...guard], { env: isolated(context.env, scratch), signal: task.signal, input });
+      const all = [...args, ...guard, ...(args[0] === 'upgrade' ? upgrading : [])];
+      return run(path, all, { env: isolated(context.env, scratch), signal: task.signal, input });
     },
   };
 }
