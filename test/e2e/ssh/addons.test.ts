@@ -1,87 +1,35 @@
-import { cpSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer as createHttpServer } from 'node:http';
-import { createServer } from 'node:https';
-import { connect } from 'node:net';
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { json } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { type AddonCluster, findLive } from '../../../src/addons/cluster.ts';
-import { renderCollection } from '../../../src/addons/collection.ts';
+import { findLive } from '../../../src/addons/cluster.ts';
 import { deliver } from '../../../src/addons/install.ts';
 import { checkObjects } from '../../../src/addons/readiness.ts';
 import type { Addons } from '../../../src/addons/survey.ts';
 import { runSteps } from '../../../src/engine/run.ts';
-import { refuseOnErrors } from '../../../src/model/error.ts';
-import { rendererFor } from '../../../src/operations/addons.ts';
 import { planAddons } from '../../../src/operations/steps/addons.ts';
-import { hostArchitecture } from '../../../src/release/index.ts';
-import { parseCluster } from '../../../src/spec/load.ts';
-import { freePort, startApiServer, type ThrowawayApi } from '../../bed/api-server.ts';
-import { CACHE, Cli, launch, succeeding } from '../../bed/cli.ts';
-import { cachedRelease, measured, TestCluster } from '../../bed/cluster.ts';
-import { selfSigned } from '../../fixtures/webhook/certificate.ts';
+import { measured, TestCluster } from '../../bed/cluster.ts';
+import {
+  cli,
+  cluster,
+  configMap,
+  FIXTURES,
+  manifest,
+  namespace,
+  read,
+  releases,
+  render,
+  server,
+  settings,
+  signal,
+  task,
+  useApiServer,
+} from './addon-bed.ts';
 
-const FIXTURES = fileURLToPath(new URL('../../fixtures/addons', import.meta.url));
+useApiServer();
+
 const CORPUS = fileURLToPath(new URL('../../../../shared/corpus/addons', import.meta.url));
-const PATIENT = { timeout: 90_000, interval: 200 };
-const IMAGE = 'slipway.test/web:1';
-
-const { signal } = new AbortController();
-const task = { signal, progress: () => undefined };
-const cli = new Cli();
-const release = { source: 'packages', version: '1.34.3', architecture: hostArchitecture(), nodeBase: false } as const;
-const renderer = rendererFor({ cacheDirectory: CACHE, env: cli.env }, release, task);
-let server: ThrowawayApi;
-let cluster: AddonCluster;
-
-beforeAll(async () => {
-  server = await startApiServer();
-  // As over SSH: the URL names a port that is closed, and only `dial` leads to the server.
-  const dial = async () => connect(Number(new URL(server.connection.url).port), '127.0.0.1');
-  const connection = { ...server.connection, url: `https://127.0.0.1:${await freePort()}`, dial };
-  cluster = { target: { endpoint: server.api }, connection, tools: renderer.tools };
-});
-afterAll(async () => {
-  await server?.stop();
-  rmSync(cli.directory, { recursive: true, force: true });
-});
-
-const read = (path: string) => server.api.find<any>(path, signal);
-const configMap = (namespace: string, name: string) => read(`/api/v1/namespaces/${namespace}/configmaps/${name}`);
-const namespace = (name: string) => read(`/api/v1/namespaces/${name}`);
-const installing = (...args: string[]) =>
-  cli.start('install', ...args, '--kubeconfig', server.kubeconfig, '-o', 'json');
-const install = (...args: string[]) => installing(...args).done;
-
-async function helm(...args: string[]) {
-  const env = { ...cli.env, KUBECONFIG: server.kubeconfig };
-  return succeeding(launch((await cachedRelease()).tools.helm.path, args, env).done);
-}
-const releases = async (within: string) =>
-  (await helm('list', '--all', '-n', within, '-o', 'json')).json.map(({ name, status }: any) => `${name} ${status}`);
-
-function manifest(name: string, ...objects: object[]): string {
-  const file = join(cli.directory, `${name}.yaml`);
-  writeFileSync(file, objects.map((object) => JSON.stringify(object)).join('\n---\n'));
-  return file;
-}
-const settings = (name: string, data: object = {}) => ({
-  apiVersion: 'v1',
-  kind: 'ConfigMap',
-  metadata: { name },
-  data,
-});
-
-async function render(addons: object[] | undefined, previous: Addons['wanted'] = []) {
-  if (!addons) return previous;
-  const { spec } = parseCluster({ metadata: { name: 'test' }, spec: { addons } });
-  const basis = { spec, source: 'packages', kubernetes: '1.34.3', directory: FIXTURES, previous } as const;
-  const { renderings, findings } = await renderCollection({ ...renderer, ...basis });
-  refuseOnErrors(findings);
-  return renderings.map(({ addon }) => addon);
-}
 
 /** The add-ons' part of `apply`, with its record passed through JSON as the store would. */
 function keeper() {
@@ -225,158 +173,6 @@ describe('the add-ons of a spec', () => {
     expect(await releases('default')).toEqual([]);
     expect((await configMap('default', 'turn')).data).toEqual({ greeting: 'plain' });
     expect(await apply()).toEqual(NOTHING);
-  });
-});
-
-describe('install', () => {
-  test('takes a chart from a repository, at a version and with values', async () => {
-    const folder = join(cli.directory, 'repository');
-    for (const version of ['1.0.0', '2.0.0'])
-      await helm('package', join(FIXTURES, 'chart'), '-d', folder, '--version', version);
-    await helm('repo', 'index', folder);
-    const port = await freePort();
-    const repository = createHttpServer((request, reply) => reply.end(readFileSync(join(folder, request.url!)))).listen(
-      port,
-      '127.0.0.1',
-    );
-    onTestFinished(() => void repository.close());
-    const values = manifest('values', { greeting: 'from the file', extra: false });
-    const flags = [
-      '--name',
-      'pulled',
-      '-n',
-      'pulled',
-      '--version',
-      '1.0.0',
-      '--values',
-      values,
-      '--set',
-      'greeting=a\\,b',
-    ];
-    const { json: result } = await succeeding(install('notes', '--repo', `http://127.0.0.1:${port}`, ...flags));
-    expect(result.release).toEqual({ name: 'pulled', namespace: 'pulled' });
-    expect((await helm('list', '-n', 'pulled', '-o', 'json')).json).toMatchObject([{ chart: 'notes-1.0.0' }]);
-    expect((await configMap('pulled', 'pulled')).data).toMatchObject({ greeting: 'a,b', kubernetes: 'v1.34.3' });
-    expect(await configMap('pulled', 'pulled-extra')).toBeUndefined();
-  });
-
-  test('names the hook that helm waits for, and recovers a release that was left pending', async () => {
-    const stuck = installing(
-      join(FIXTURES, 'web-chart'),
-      '--name=stuck',
-      '-n',
-      'stuck',
-      '--set',
-      `image=${IMAGE},hook=true`,
-    );
-    await stuck.saw(/helm waits for its hook Job stuck\/stuck-migrate/);
-    stuck.child.kill('SIGINT');
-    expect((await stuck.done).code).toBe(130);
-    // Whether helm had the time to record its end or not, this is what a kill leaves.
-    const pending = { metadata: { labels: { status: 'pending-install' } } };
-    await server.api.patch('/api/v1/namespaces/stuck/secrets/sh.helm.release.v1.stuck.v1', pending, 'merge', signal);
-    await succeeding(install(join(FIXTURES, 'chart'), '--name=stuck', '-n', 'stuck'));
-    expect((await helm('history', 'stuck', '-n', 'stuck', '-o', 'json')).json).toMatchObject([
-      { revision: 1, status: 'deployed' },
-    ]);
-  });
-
-  test('refuses at once a field that the API does not have', async () => {
-    const { code, json: result } = await install(
-      manifest('typo', { ...settings('typo'), dtaa: {} }),
-      '--timeout',
-      '60s',
-    );
-    expect([code, result.error.code]).toEqual([1, 'ADDON_REFUSED']);
-    expect(result.error.message).toMatch(/ConfigMap default\/typo.*dtaa/);
-  });
-
-  test('waits for a webhook that is not up, both to admit its objects and to answer', async () => {
-    const [port, { cert, key }] = [await freePort(), selfSigned('127.0.0.1')];
-    const hook = {
-      apiVersion: 'admissionregistration.k8s.io/v1',
-      kind: 'ValidatingWebhookConfiguration',
-      metadata: { name: 'late' },
-      webhooks: [
-        {
-          name: 'late.slipway.test',
-          clientConfig: { url: `https://127.0.0.1:${port}/admit`, caBundle: btoa(cert) },
-          admissionReviewVersions: ['v1'],
-          sideEffects: 'None',
-          namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': 'late' } },
-          rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['configmaps'] }],
-        },
-      ],
-    };
-    const first = installing(manifest('late', hook));
-    await first.saw(/webhook\/late\.slipway\.test.*connection refused/);
-    const second = installing(manifest('guarded', settings('guarded')), '-n', 'late');
-    await second.saw(/ConfigMap late\/guarded: .*failed calling webhook/);
-    const webhook = createServer({ cert, key }, async (request, reply) => {
-      const { request: review, ...type } = (await json(request)) as any;
-      reply
-        .setHeader('content-type', 'application/json')
-        .end(JSON.stringify({ ...type, response: { uid: review.uid, allowed: true } }));
-    }).listen(port, '127.0.0.1');
-    onTestFinished(() => void webhook.close().closeAllConnections());
-    expect((await succeeding(first.done)).json.checks).toMatchObject([{ status: 'passed' }]);
-    await succeeding(second.done);
-    expect(await configMap('late', 'guarded')).toBeDefined();
-  });
-
-  test("a webhook that reviews pods cannot keep out the add-on's own", async () => {
-    const labels = { app: 'gate' };
-    const template = { metadata: { labels }, spec: { containers: [{ name: 'gate', image: IMAGE }] } };
-    const deployment = {
-      apiVersion: 'apps/v1',
-      kind: 'Deployment',
-      metadata: { name: 'gate' },
-      spec: { selector: { matchLabels: labels }, template },
-    };
-    const webhook = {
-      name: 'gate.slipway.test',
-      clientConfig: { service: { namespace: 'gate', name: 'gate' } },
-      admissionReviewVersions: ['v1'],
-      sideEffects: 'None',
-      namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': 'gate' } },
-      rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods'] }],
-    };
-    const hook = {
-      apiVersion: 'admissionregistration.k8s.io/v1',
-      kind: 'MutatingWebhookConfiguration',
-      metadata: { name: 'gate' },
-      webhooks: [webhook],
-    };
-    const [addon] = await render([{ name: 'gate', namespace: 'gate', manifest: manifest('gate', hook, deployment) }]);
-    await deliver(cluster, addon!, task);
-    expect(await server.api.list('/api/v1/namespaces/gate/pods', signal)).toHaveLength(1);
-  });
-
-  // No kubelet runs here, so the test reports what one would.
-  test.each([
-    ['invalid', { reason: 'InvalidImageName', message: 'invalid reference format' }, /InvalidImageName/],
-    ['crashing', { reason: 'CrashLoopBackOff' }, /container server of pod crashing-.* has crashed \d+ times/],
-  ])('ends early when a pod is %s', async (name, waiting, message) => {
-    const running = installing(join(FIXTURES, 'web-chart'), '--name', name, '-n', name, '--set', `image=${IMAGE}`);
-    await running.saw(/0 of 1 pods ready/);
-    let restartCount = 0;
-    await vi.waitFor(async () => {
-      const [pod] = await server.api.list<any>(`/api/v1/namespaces/${name}/pods`, signal);
-      const containerStatuses = [
-        { name: 'server', image: IMAGE, imageID: '', ready: false, restartCount: restartCount++, state: { waiting } },
-      ];
-      await server.api.patch(
-        `/api/v1/namespaces/${name}/pods/${pod.metadata.name}/status`,
-        { status: { containerStatuses } },
-        'merge',
-        signal,
-      );
-      expect(running.child.exitCode).toBe(1);
-    }, PATIENT);
-    expect((await running.done).json.error).toMatchObject({
-      code: 'ADDON_FAILED',
-      message: expect.stringMatching(message),
-    });
   });
 });
 
