@@ -31,6 +31,11 @@ const metal =
     (await import('./metal/qemu-needs.ts')).prepareMetal(parts);
 const [installer, emulated, installable] = [metal(), metal('vm'), metal('vm', 'image')];
 
+const installed = (which: 'own' | 'all') => async () => {
+  const { INSTALLATIONS, OWN_NODE, preparePackage } = await import('./package.ts');
+  preparePackage(which === 'own' ? [OWN_NODE] : INSTALLATIONS);
+};
+
 const EXTRA: Record<string, (() => unknown)[]> = {
   'bed/guest': [previous],
   'change/floating': [hosts, previous],
@@ -45,12 +50,16 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'local/docker': [docker],
   'local/upstream': [mirrors],
   'manager/gitops': [flux],
+  'manager/move': [s3],
+  'manager/move-itself': [flux, previous],
   'metal/bmc': [sushy],
   'metal/core': [installable],
   'metal/installer': [emulated],
   'metal/join': [installable],
   'metal/uefi': [installable],
   'openstack/real': [openstack],
+  'package/clusters': [installed('all')],
+  'package/core': [installed('own')],
   'recover/adopt': [hosts, previous],
   'recover/adopt-servers': [hosts, previous],
   'recover/keys': [hosts],
@@ -67,7 +76,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
 export const needsOf = (name: string): (() => unknown)[] => [
   newest,
   ...(name.startsWith('ssh/') ? [hosts] : []),
-  ...(name.startsWith('recover/') ? [s3] : []),
+  ...(/^(recover\/|state\/stores)/.test(name) ? [s3] : []),
   ...(/^(bed|manager|vsphere|cloud-director|metal(?!\/(core|dhcp|installer|uefi))|openstack|azure)\//.test(name)
     ? [backed]
     : []),
