@@ -62,6 +62,8 @@ fi
 case $1 in vm | bmc | sushy | browser) exit 0 ;; esac
 
 if [ ! -f node_modules/.package-lock.json ] || [ package-lock.json -nt node_modules/.package-lock.json ]; then
+  # This builds too, through the `prepare` script.
   npm ci --no-audit --no-fund --loglevel=error >&2
+else
+  npm run --silent build
 fi
-npm run --silent build

@@ -81,7 +81,7 @@ export function preparePackage(ways: readonly Installation[]): void {
     pack();
     isPacked = true;
   }
-  if (ways.some(({ from }) => from === 'git')) commit();
+  if (ways.some(({ from }) => from === 'git') && !fs.existsSync(REPOSITORY)) commit();
   for (const way of ways) if (!fs.existsSync(folderOf(way))) install(way);
 }
 

@@ -1,0 +1,2 @@
+// What bench/startup.ts compares with: a program that does nothing.
+process.exitCode = 0;
