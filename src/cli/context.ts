@@ -1,4 +1,5 @@
 import type { Context } from '../operations/context.ts';
+import { FORWARDING_FORMAT } from '../operations/move/forwarding.ts';
 import { Routes } from '../operations/move/routes.ts';
 import { RECORD_FORMAT } from '../state/record.ts';
 import { directoriesOf } from './directories.ts';
@@ -10,8 +11,15 @@ export type ContextOptions = Partial<Pick<Context, 'env' | 'signal' | 'emit' | '
 export function createContext(options: ContextOptions = {}): Context {
   const { env = process.env, signal = new AbortController().signal } = options;
   const { cache, home } = directoriesOf(env);
+  const shared = env['SLIPWAY_STATE']?.trim().replace(/\/+$/, '');
+  const own = storeOf(env, RECORD_FORMAT, signal);
+  const forwardings = shared
+    ? storeOf({ ...env, SLIPWAY_STATE: `${shared}/moved` }, FORWARDING_FORMAT, signal)
+    : undefined;
+  const store = new Routes(own, { home, signal, forwardings });
   return {
-    store: new Routes(storeOf(env, RECORD_FORMAT, signal), { home, env, signal }),
+    store,
+    narrow: (...given) => store.narrow(...given),
     cacheDirectory: cache,
     env,
     signal,

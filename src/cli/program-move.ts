@@ -20,6 +20,7 @@ export function addMoveCommand(program: Command, dispatch: Dispatch): void {
     .addOption(place('-n, --namespace <NAME>', 'the namespace there; by default `default`', 'here', 'abandon'))
     .addOption(place('--here', 'back into the state directory, or the bucket of SLIPWAY_STATE', 'abandon'))
     .addOption(place('--recovery <PLACE>', 'where a move into the cluster itself leaves its backup', 'here', 'abandon'))
+    .option('--trusted', 'let the spec that is kept there use your files, variables and SSH agent')
     .option('--abandon', 'give up a management cluster that is lost for good')
     .option('-y, --yes', 'do not ask')
     .addOption(timeout())

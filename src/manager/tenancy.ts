@@ -2,7 +2,8 @@ import { mkdir, rm, writeFile } from 'node:fs/promises';
 import { basename, join } from 'node:path';
 import { statusOf } from '../kube/client.ts';
 import { SlipwayError } from '../model/error.ts';
-import { confine, type Confinement, loadConfined, refuseUnconfined } from '../operations/confine.ts';
+import { confineRecord, refuseUnconfinedRecord, variablesAmong } from '../operations/confine-record.ts';
+import { confine, type Confinement, loadConfined } from '../operations/confine.ts';
 import type { Context } from '../operations/context.ts';
 import type { Request } from '../operations/desired.ts';
 import { API_VERSION } from '../spec/schema.ts';
@@ -15,11 +16,6 @@ import { fingerprint } from '../util/fingerprint.ts';
 import type { Surroundings } from './settings.ts';
 
 const LOCK_EXPIRY_MS = 30_000;
-const VARIABLE = /^[A-Za-z_]\w*$/;
-const LOGIN_FILES = new Set(['keyFile', 'file', 'configFile', 'knownHostsFile']);
-/** The fields that an adopted cluster's state may lay over its spec. None of them names a file or a credential. */
-const INHERITABLE =
-  /^(endpoint$|release\.imageRepository$|(network|kubernetes)\.|(controlPlane|workers\.[^.]+)\.(taints|labels|kubelet)\b)/;
 const FLAGS = {
   'drop-groups': 'dropGroups',
   'prune-data': 'pruneData',
@@ -77,16 +73,6 @@ function flagsOf(text: string): Flags {
   return Object.fromEntries(entries);
 }
 
-/** A host that is leaving is reached with its stored login, whose files must be among the namespace's own. */
-function rehome(value: unknown, folder: string, isLogin: boolean = false): void {
-  if (typeof value !== 'object' || value === null) return;
-  const fields = value as Record<string, unknown>;
-  for (const [key, child] of Object.entries(fields)) {
-    if (typeof child === 'string' && isLogin && LOGIN_FILES.has(key)) fields[key] = join(folder, basename(child));
-    else if (key !== 'addons' && key !== 'labels') rehome(child, folder, isLogin || /^(hosts|formerHost)$/.test(key));
-  }
-}
-
 function checking(store: Store<ClusterRecord>, confinement: Confinement, folder: string): Store<ClusterRecord> {
   return {
     location: store.location,
@@ -95,9 +81,7 @@ function checking(store: Store<ClusterRecord>, confinement: Confinement, folder:
     breakLock: (name, approve) => store.breakLock(name, approve),
     async read(name) {
       const stored = await store.read(name);
-      const about = { warnings: [], directory: folder, locate: () => ({ file: 'the stored spec' }) };
-      if (stored && name === basename(folder))
-        refuseUnconfined({ cluster: stored.value.cluster, ...about }, confinement);
+      if (stored && name === basename(folder)) refuseUnconfinedRecord(stored.value, confinement);
       return stored;
     },
   };
@@ -115,23 +99,13 @@ export async function inTenancy<T>(
   const secrets = await readSecrets(surroundings, resource, signal);
   const keys = secrets.flatMap(({ data }) => Object.entries(data ?? {}));
   const contents = keys.map(([key, value]) => [key, Buffer.from(value, 'base64')] as const);
-  const variables = contents.filter(([key]) => VARIABLE.test(key)).map(([key, value]) => [key, value.toString()]);
   const folder = join(home, 'files', namespace, name);
-  const confinement = { folders: [folder], variables: Object.fromEntries(variables), providers, mirrors };
-  const format = {
-    ...RECORD_FORMAT,
-    parse(value: unknown): ClusterRecord {
-      const record = RECORD_FORMAT.parse(value);
-      rehome([record.cluster, record.machines], folder);
-      if (record.adopted)
-        record.adopted.inherited = record.adopted.inherited.filter(({ path }) => INHERITABLE.test(path.join('.')));
-      return record;
-    },
-  };
+  const confinement = { folders: [folder], variables: variablesAmong(contents), providers, mirrors };
+  const format = { ...RECORD_FORMAT, parse: (value: unknown) => confineRecord(RECORD_FORMAT.parse(value), folder) };
   const store = new SecretStore(api, namespace, format, { home, signal, lockExpiryMs: LOCK_EXPIRY_MS });
   // To edit the resource is to consent. What `--yes` does not cover needs its flag here too.
   const confirm = (): Promise<boolean> => Promise.resolve(true);
-  const context = confine({ store, cacheDirectory, env, signal, emit, confirm }, confinement);
+  const context = confine({ store, cacheDirectory, env, signal, emit, confirm, runsNoGit: true }, confinement);
   const allowed = annotations?.[ANNOTATIONS.allow] ?? '';
   const document = { apiVersion: API_VERSION, kind: 'Cluster', metadata: { name }, spec: resource.spec };
   const remove = (): Promise<void> => rm(folder, { recursive: true, force: true });

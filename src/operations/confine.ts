@@ -19,7 +19,7 @@ export interface Confinement extends Allowance {
 
 /** What this computer's own programs and downloads need. No spec can refer to them. */
 const INHERITED =
-  /^(PATH|LANG|LC_ALL|TZ|TMPDIR|NODE_EXTRA_CA_CERTS|SSL_CERT_(FILE|DIR)|(https?|no)_proxy|(HTTPS?|NO)_PROXY)$/;
+  /^(PATH|LANG|LC_ALL|TZ|TMPDIR|NODE_EXTRA_CA_CERTS|SSL_CERT_(FILE|DIR)|GIT_SSL_CAINFO|(https?|no)_proxy|(HTTPS?|NO)_PROXY)$/;
 const OF_ENGINE = /^(CONTAINERS?_|DOCKER_|XDG_|DBUS_SESSION_BUS_ADDRESS$)/;
 /** Variables whose value Slipway opens as a file. */
 const PATHS =

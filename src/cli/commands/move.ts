@@ -15,6 +15,7 @@ interface Options {
   readonly here?: boolean;
   readonly recovery?: string;
   readonly abandon?: boolean;
+  readonly trusted?: boolean;
   readonly yes?: boolean;
   readonly timeout?: number;
 }
@@ -45,7 +46,7 @@ export async function move(session: Session, name: string | undefined, options: 
     return session.result(result, () => `Cluster ${oneLine(result.name)} ${next}`);
   }
   const recovery = place === undefined || isS3Url(place) ? place : resolve(place) + (place.endsWith('/') ? '/' : '');
-  const request = { name, to, kubeconfig, kubeContext, namespace, recovery };
+  const request = { name, to, kubeconfig, kubeContext, namespace, recovery, trusted: options.trusted };
   const moved = await session.operate(conditions, (context) => operations.move(context, request));
   session.result(moved, () =>
     [

@@ -11,8 +11,9 @@ import type { Environment } from '../../util/process.ts';
 import { kubeconfigOf } from '../kubeconfig.ts';
 import { carryFiles } from '../state.ts';
 import type { Hub } from './hub.ts';
-import { pack } from './parcel.ts';
+import { isImplied, pack, variablesIn } from './parcel.ts';
 import { portable } from './portable.ts';
+import { confinementOf } from './trust.ts';
 
 /** One end of a move, locked. With no `hub` it is this computer's own store. */
 export interface End {
@@ -68,10 +69,14 @@ async function stage(move: Handover, source: ClusterRecord): Promise<void> {
     throw refusal(name, 'STATE_EXISTS', message, 'Choose another place.');
   }
   await warnOfUnapplied(move, source);
-  let record = (await from.hub?.localized(source)) ?? source;
+  const kept = (await from.hub?.credentials()) ?? {};
+  let record = (await from.hub?.localized(source, kept)) ?? source;
+  const untrusted = from.hub?.address.trusted ? undefined : from.hub;
+  if (untrusted)
+    confinementOf({ address: untrusted.address, credentials: kept, folder: untrusted.localFolder }, record);
   if (to.hub) {
     await to.hub.admit(record.id);
-    const parcel = await pack(record, env, (await from.hub?.credentials()) ?? {});
+    const parcel = await pack(record, untrusted ? {} : env, kept);
     for (const finding of parcel.warnings) move.warn(finding);
     await to.hub.putResource(parcel.spec, {}, true);
     await to.hub.putCredentials(parcel.credentials);
@@ -84,7 +89,17 @@ async function stage(move: Handover, source: ClusterRecord): Promise<void> {
       );
   } else if (from.hub) {
     const { folder, variables } = await from.hub.saveCredentials();
-    const unset = variables.filter((each) => !env[each]).join(', ');
+    const unset = variables.flatMap(([each]) => (env[each] ? [] : each)).join(', ');
+    const had = new Map(variables);
+    const others = Object.keys(env)
+      .filter((each) => variablesIn(record.cluster.spec).includes(each) || isImplied(record.cluster.spec, each))
+      .filter((each) => env[each] && env[each] !== had.get(each)?.replace(/\r?\n$/, ''));
+    if (others.length > 0)
+      warn(
+        'CREDENTIAL_DIFFERS',
+        `From now on the spec reads variables of yours whose values the manager did not have: ${others.join(', ')}.`,
+        'Before the next command, check that the servers in the spec are meant to get them.',
+      );
     if (unset)
       warn(
         'CREDENTIAL_MISSING',

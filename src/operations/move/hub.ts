@@ -19,6 +19,7 @@ import {
 } from '../../state/secrets-resource.ts';
 import { SecretStore } from '../../state/secrets.ts';
 import { writeAtomically } from '../../util/files.ts';
+import { confineRecord } from '../confine-record.ts';
 import type { Credentials } from './parcel.ts';
 import type { Address } from './pointers.ts';
 import { relocated } from './portable.ts';
@@ -35,8 +36,9 @@ export class Hub {
   readonly store: SecretStore<ClusterRecord>;
   /** The authority of the management cluster. */
   readonly ca: string | undefined;
+  /** Where this computer keeps the files of this cluster. */
+  readonly localFolder: string;
   readonly #name: string;
-  readonly #home: string;
   readonly #signal: AbortSignal;
   readonly #path: string;
 
@@ -46,7 +48,7 @@ export class Hub {
     this.address = address;
     this.store = new SecretStore(api, address.namespace, RECORD_FORMAT, around);
     this.#name = name;
-    this.#home = around.home;
+    this.localFolder = join(around.home, 'credentials', name);
     this.#signal = around.signal;
     this.#path = clustersPath(address.namespace, name);
   }
@@ -125,12 +127,21 @@ export class Hub {
   }
 
   /** The record with its credential files on this computer. */
-  async localized(record: ClusterRecord): Promise<ClusterRecord> {
-    const credentials = await this.credentials();
-    const folder = join(this.#home, 'credentials', this.#name);
+  async localized(record: ClusterRecord, known?: Credentials): Promise<ClusterRecord> {
+    const [credentials, folder] = [known ?? (await this.credentials()), this.localFolder];
+    // Commands go by the name in the record, and under another they would take it for one of this computer's own.
+    if (record.cluster.metadata.name !== this.#name) {
+      throw new SlipwayError(`The state of "${this.#name}" in ${this.store.location} is that of another cluster.`, {
+        code: 'STATE_DAMAGED',
+        subject: clusterSubject(this.#name),
+        fix: 'Put its own Secret back.',
+      });
+    }
     const local = relocated(record, folder, Object.keys(credentials));
+    if (!this.address.trusted) confineRecord(local, folder);
     const used = new Set<string>();
-    for (const owner of [local.cluster.spec, local.machines]) visitFiles(owner, (path) => (used.add(path), path));
+    for (const owner of [local.cluster.spec, local.machines, local.rotations])
+      visitFiles(owner, (path) => (used.add(path), path));
     for (const [key, content] of Object.entries(credentials)) {
       if (!used.has(join(folder, key))) continue;
       await mkdir(folder, { recursive: true, mode: 0o700 });
@@ -140,13 +151,14 @@ export class Hub {
   }
 
   /** Writes every key as a file, since the Secret is about to go. Returns those that look like variables. */
-  async saveCredentials(): Promise<{ folder: string; variables: string[] }> {
-    const [credentials, folder] = [await this.credentials(), join(this.#home, 'credentials', this.#name)];
+  async saveCredentials(): Promise<{ folder: string; variables: [name: string, value: string][] }> {
+    const [credentials, folder] = [await this.credentials(), this.localFolder];
     for (const [key, content] of Object.entries(credentials)) {
       await mkdir(folder, { recursive: true, mode: 0o700 });
       await writeAtomically(join(folder, basename(key)), content);
     }
-    return { folder, variables: Object.keys(credentials).filter((key) => /^[A-Z_][A-Z\d_]*$/.test(key)) };
+    const variables = Object.entries(credentials).filter(([key]) => /^[A-Z_][A-Z\d_]*$/.test(key));
+    return { folder, variables: variables.map(([key, value]) => [key, value.toString()]) };
   }
 
   /** An account that may not look is given the benefit of the doubt. */

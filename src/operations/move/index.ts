@@ -15,8 +15,9 @@ import { chooseName, withLock } from '../lookup.ts';
 import { type End, handOver } from './handover.ts';
 import type { Hub } from './hub.ts';
 import { pack } from './parcel.ts';
-import type { Address } from './pointers.ts';
+import type { Address, Pointer } from './pointers.ts';
 import { Routes } from './routes.ts';
+import { allowedBy } from './trust.ts';
 
 const STEP_MS = 120_000;
 const LOCK_MS = 1_800_000;
@@ -30,6 +31,8 @@ export interface MoveRequest {
   readonly namespace?: string | undefined;
   /** Where the backup goes that a move into the cluster itself leaves: an absolute path or an s3:// URL. */
   readonly recovery?: string | undefined;
+  /** Lets the spec that is kept there use this computer's files and variables. */
+  readonly trusted?: boolean | undefined;
 }
 
 export interface Recovery {
@@ -102,9 +105,13 @@ export async function move(context: Context, request: MoveRequest): Promise<Mana
   const routes = routesOf(context);
   const name = await chooseName(context, request.name);
   const subject = clusterSubject(name);
-  const pointer = await routes.pointers.read(name);
+  const pointer = await routes.locate(name);
+  // Once a copy is in the shared state, the team's note no longer counts, and a repeat must still find the source.
+  if (pointer.shared && pointer.at) await routes.pointers.write(name, { at: pointer.at });
   const wanted = await addressOf(context, name, request);
-  const former = (pointer.leaving ?? pointer).at;
+  const { trusted } = request;
+  const noted = (pointer.leaving ?? pointer).at;
+  const former = noted && { ...noted, trusted: trusted ?? noted.trusted };
   const hubs: Hub[] = [];
   const locks: Lock<ClusterRecord>[] = [];
   const open = async (address: Address | undefined): Promise<Omit<End, 'lock'>> => {
@@ -125,7 +132,11 @@ export async function move(context: Context, request: MoveRequest): Promise<Mana
     const self = Boolean(record && to.hub?.ca?.includes(record.pki.ca.certificate.trim()));
     // The kubeconfig that was named may be the one beside the state, which goes with the move.
     const own = self && record && (await routes.pointers.keep(`${name}.kubeconfig`, kubeconfigOf(record)));
-    const at = wanted && own ? { kubeconfig: own, namespace: wanted.namespace, self } : wanted;
+    const place = wanted && own ? { kubeconfig: own, namespace: wanted.namespace, self } : wanted;
+    const allowed = before && !from.hub ? allowedBy(before.cluster.spec) : (pointer.at ?? pointer.shared)?.allowed;
+    const at = place && { ...place, allowed, trusted };
+    const note = (leaving?: Pointer['leaving']): Promise<void> =>
+      routes.note(name, { at, leaving }, { location: to.store.location, identity: to.identity });
     const result = { name, to: to.store.location, self };
     if (pointer.leaving && (await open(pointer.at)).identity !== to.identity) {
       const fix = 'Repeat that `slipway move` first.';
@@ -133,7 +144,7 @@ export async function move(context: Context, request: MoveRequest): Promise<Mana
     }
     if (from.identity === to.identity) {
       if (!record) await kubeconfig(context, name);
-      await routes.pointers.write(name, { at });
+      await note();
       return result;
     }
     if (before && !before.handover && to.hub) {
@@ -160,9 +171,9 @@ export async function move(context: Context, request: MoveRequest): Promise<Mana
       env: context.env,
       step,
       warn: (finding) => context.emit({ type: 'finding', finding }),
-      arrived: () => routes.pointers.write(name, { at, leaving: { at: former } }),
+      arrived: () => note({ at: former }),
     });
-    await routes.pointers.write(name, { at });
+    await note();
     return { ...result, kubeconfigPath, recovery };
   } finally {
     await Promise.allSettled(locks.map((lock) => lock.release()));
@@ -193,8 +204,8 @@ export async function abandon(
   const name = await chooseName(context, given);
   const subject = clusterSubject(name);
   return withLock({ ...context, store: routes.own }, name, 'move', async (_, lock) => {
-    const [stored, pointer] = [await routes.own.read(name), await routes.pointers.read(name)];
-    if (!stored?.value.handover && !pointer.at && !pointer.leaving) {
+    const [stored, pointer] = [await routes.own.read(name), await routes.locate(name)];
+    if (!stored?.value.handover && !pointer.at && !pointer.leaving && !pointer.shared) {
       const problem = {
         code: 'NOT_MANAGED',
         subject,
@@ -215,7 +226,7 @@ export async function abandon(
         fix: 'Repeat the command and answer yes.',
       });
     if (stored?.value.handover) await lock.write({ ...stored.value, handover: undefined }, stored.revision);
-    await routes.pointers.write(name, {});
+    await routes.note(name, {});
     return { name, hasState: stored !== undefined };
   });
 }

@@ -1,5 +1,5 @@
 import { rm } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 import { findingOf, SlipwayError } from '../../model/error.ts';
 import { clusterSubject } from '../../model/finding.ts';
 import { visitFiles } from '../../spec/attachments.ts';
@@ -7,24 +7,28 @@ import type { ClusterRecord } from '../../state/record.ts';
 import type { Lock, Stored } from '../../state/store.ts';
 import { fingerprint } from '../../util/fingerprint.ts';
 import type { Environment } from '../../util/process.ts';
+import type { Whereabouts } from './forwarding.ts';
 import type { Hub } from './hub.ts';
 import { pack } from './parcel.ts';
-import type { Address, Pointers } from './pointers.ts';
+import type { Address, Pointer, Pointers } from './pointers.ts';
+import { allowedBy, type Reading } from './trust.ts';
 
 /** They take away the API server that holds the state and the lock. */
 const FROM_OUTSIDE = new Set(['delete', 'stop', 'restore']);
 
 interface Routes {
   readonly pointers: Pointers;
-  readonly around: { readonly home: string; readonly env: Environment };
   open(address: Address, name: string): Promise<Hub>;
+  variablesOf(name: string): Environment;
+  note(name: string, pointer: Pointer, place?: Whereabouts): Promise<void>;
 }
 
 type Described = Pick<ClusterRecord, 'cluster' | 'attachments'>;
 
 const describedBy = ({ cluster, attachments }: Described): Described => ({ cluster, attachments });
+/** A spec that goes into git names its add-ons by keys that the Secret must have. */
 const wishOf = (record: ClusterRecord): string =>
-  fingerprint([describedBy(record), record.addons.wanted.map(({ digest }) => digest)]);
+  fingerprint([describedBy(record), record.addons.wanted.map(({ digest }) => digest), record.gitops?.spec]);
 
 const outOfReach =
   (hub: Hub, name: string) =>
@@ -42,11 +46,13 @@ export async function readManaged(
   routes: Routes,
   at: Address,
   name: string,
-): Promise<Stored<ClusterRecord> | undefined> {
+): Promise<{ stored: Stored<ClusterRecord>; reading: Reading } | undefined> {
   const hub = await routes.open(at, name);
   try {
     const stored = await hub.store.read(name).catch(outOfReach(hub, name));
-    return stored && { ...stored, value: await hub.localized(stored.value) };
+    if (!stored) return undefined;
+    const reading = { address: at, credentials: await hub.credentials(), folder: hub.localFolder };
+    return { stored: { ...stored, value: await hub.localized(stored.value, reading.credentials) }, reading };
   } finally {
     hub.close();
   }
@@ -94,9 +100,16 @@ export async function lockManaged(
       keepBundle: (file, content) => lock.keepBundle(file, content),
       async write(record, revision) {
         if (wishOf(record) !== known.wish && !found.handover) {
-          const parcel = await pack(record, routes.around.env, await hub.credentials());
+          const parcel = await pack(record, routes.variablesOf(name), await hub.credentials());
           await hub.putCredentials(parcel.credentials);
           await hub.putResource(parcel.spec, {});
+          const allowed = allowedBy(parcel.spec);
+          if (!at.trusted && fingerprint(allowed) !== fingerprint(at.allowed))
+            await routes.note(
+              name,
+              { ...(await routes.pointers.read(name)), at: { ...at, allowed } },
+              { location: hub.store.location, identity: await hub.identity() },
+            );
           known = { wish: wishOf(record), described: describedBy(parcel.recordIn(folderIn(found) ?? hub.folder)) };
         }
         return lock.write({ ...record, ...known.described }, revision);
@@ -109,8 +122,8 @@ export async function lockManaged(
       async remove() {
         await hub.withdraw(found.id);
         await lock.remove();
-        await rm(join(routes.around.home, 'credentials', name), { recursive: true, force: true });
-        await routes.pointers.write(name, {});
+        await rm(hub.localFolder, { recursive: true, force: true });
+        await routes.note(name, {});
       },
       release: () => lock.release().finally(() => hub.close()),
     };

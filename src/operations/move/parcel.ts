@@ -22,7 +22,7 @@ const OF_PROVIDER: Readonly<Record<string, RegExp>> = {
   metal: /^BMC_/,
 };
 const OF_S3 = /^AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|(DEFAULT_)?REGION|ENDPOINT_URL(_S3)?|CA_BUNDLE)$/;
-const NAMES_A_FILE = /(_FILE|_PATH|^OS_(CACERT|CERT|KEY)|_CA_BUNDLE)$/;
+export const NAMES_A_FILE = /(_FILE|_PATH|^OS_(CACERT|CERT|KEY)|_CA_BUNDLE)$/;
 
 export type Credentials = Readonly<Record<string, Buffer>>;
 
@@ -32,7 +32,7 @@ export interface Parcel extends Portable {
   readonly warnings: readonly Finding[];
 }
 
-function variablesIn(value: unknown): string[] {
+export function variablesIn(value: unknown): string[] {
   if (typeof value !== 'object' || value === null) return [];
   if ('env' in value && typeof value.env === 'string' && Object.keys(value).length === 1) return [value.env];
   return Object.entries(value).flatMap(([key, child]) =>
@@ -41,7 +41,7 @@ function variablesIn(value: unknown): string[] {
 }
 
 /** The variables that are read although the spec does not name them. */
-function isImplied(spec: ClusterSpec, name: string): boolean {
+export function isImplied(spec: ClusterSpec, name: string): boolean {
   const { backups, gitops } = spec;
   if (name === 'GITHUB_TOKEN') return Boolean(gitops?.repository.startsWith('https:') && !gitops.token);
   if (OF_S3.test(name)) return isS3Url(backups?.to ?? '') && !backups?.s3?.accessKeyId;

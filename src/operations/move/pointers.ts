@@ -5,6 +5,9 @@ import { checkName, unusable } from '../../state/errors.ts';
 import { ignoring, readIfPresent, writeAtomically } from '../../util/files.ts';
 import { fileError } from '../../util/text.ts';
 
+/** What the cluster's spec may use of this computer, because a spec of the user's own has. */
+export const allowed = z.object({ providers: z.array(z.string()), mirrors: z.array(z.string()) });
+
 const address = z.object({
   kubeconfig: z.string(),
   context: z.string().optional(),
@@ -13,6 +16,11 @@ const address = z.object({
   hub: z.string().optional(),
   /** The cluster is its own management cluster. */
   self: z.boolean().optional(),
+  /** The identity of the place, if a shared state has a note of it too. This one counts only while they agree. */
+  noted: z.string().optional(),
+  allowed: allowed.optional(),
+  /** Those who can write the namespace are trusted with this computer. */
+  trusted: z.boolean().optional(),
 });
 
 const pointer = z.object({
@@ -25,7 +33,7 @@ const pointer = z.object({
 export type Address = z.output<typeof address>;
 export type Pointer = z.output<typeof pointer>;
 
-/** This computer's notes of where clusters are managed. They confer nothing: ownership is in the state. */
+/** This computer's notes of where clusters are managed. Ownership is not in them, but in the state. */
 export class Pointers {
   readonly #directory: string;
 
