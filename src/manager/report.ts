@@ -17,6 +17,7 @@ const WRITE_MS = 15_000;
 const LONGEST_MESSAGE = 200;
 const LONGEST_EVENT = 1000;
 const LONGEST_CONDITION = 4000;
+const OF_PHASE = ['Ready', 'Reconciling', 'Stalled'];
 const REPEAT_MS = 30 * 60_000;
 
 /** The engine's advice names flags, for which a resource has an annotation. */
@@ -32,6 +33,8 @@ function describe({ message, evidence = [], fix }: Finding): string {
 
 /** `API_UNREACHABLE` as `ApiUnreachable`, which is how Kubernetes writes reasons. */
 const reasonOf = (code: string): string => code.toLowerCase().replace(/(?:^|_)(.)/g, (_, first) => first.toUpperCase());
+
+export type Standing = Required<Pick<ClusterCondition, 'status' | 'reason' | 'message'>>;
 
 /** One resource's status and events. Nothing fails for want of them, and a later write makes up for a lost one. */
 export class Report {
@@ -85,6 +88,13 @@ export class Report {
     const [reason, detail] = [reasonOf(first?.code ?? phase), findings.slice(0, 5).map(describe).join('\n')];
     if (first) this.warn(first);
     return this.#enter(phase, reason, first?.message ?? '', detail, phase === 'Degraded' ? undefined : 'Stalled');
+  }
+
+  /** Sets or removes a condition that does not follow from the phase. It goes out with the next write. */
+  stands(type: string, standing: Standing | undefined): void {
+    const others = this.#status.conditions?.filter((each) => each.type !== type) ?? [];
+    this.note({ conditions: standing ? [...others, this.#condition(type, standing)] : others });
+    if (standing?.status === 'False') this.event('Warning', standing.reason, standing.message);
   }
 
   warn(finding: Finding): void {
@@ -156,16 +166,21 @@ export class Report {
 
   #enter(phase: Phase, reason: string, summary: string, detail: string, holding: string | undefined): Promise<void> {
     const observedGeneration = this.#resource.metadata.generation ?? 0;
-    const conditions = ['Ready', 'Reconciling', 'Stalled'].map((type): ClusterCondition => {
+    const conditions = OF_PHASE.map((type): ClusterCondition => {
       const status = type === holding ? 'True' : phase === 'Paused' && type === 'Ready' ? 'Unknown' : 'False';
-      const before = this.#status.conditions?.find((each) => each.type === type && each.status === status);
-      const lastTransitionTime = before?.lastTransitionTime ?? new Date().toISOString().replace(/\.\d+/, '');
       const message = type === 'Ready' || type === holding ? detail.slice(0, LONGEST_CONDITION) : '';
-      return { type, status, reason, message, observedGeneration, lastTransitionTime };
+      return this.#condition(type, { status, reason, message });
     });
+    conditions.push(...(this.#status.conditions?.filter(({ type }) => !OF_PHASE.includes(type)) ?? []));
     this.#running.clear();
     this.note({ phase, message: summary.slice(0, LONGEST_MESSAGE), observedGeneration, conditions });
     return this.flush();
+  }
+
+  #condition(type: string, standing: Standing): ClusterCondition {
+    const before = this.#status.conditions?.find((each) => each.type === type && each.status === standing.status);
+    const lastTransitionTime = before?.lastTransitionTime ?? new Date().toISOString().replace(/\.\d+/, '');
+    return { type, ...standing, observedGeneration: this.#resource.metadata.generation ?? 0, lastTransitionTime };
   }
 
   #log(level: 'info' | 'warning', message: string): void {

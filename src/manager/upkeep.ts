@@ -6,6 +6,7 @@ import { readCluster } from '../operations/lookup.ts';
 import { isSettled } from '../operations/roster.ts';
 import type { ClusterRecord } from '../state/record.ts';
 import { within } from '../util/deadline.ts';
+import { gitOpsOf } from './gitops.ts';
 import { attempt, type Pass } from './pass.ts';
 import { chooseRepair, failingSince, type Repair } from './repair.ts';
 import type { Tenancy } from './tenancy.ts';
@@ -34,6 +35,7 @@ async function look({ resource, report, memory, operations }: Pass, context: Con
   const record = (await readCluster(context, name)).value;
   const well = machines.filter(({ state }) => state === 'ready').length;
   report.note({ version, endpoint: serverOf(record), machines: `${well}/${machines.length}` });
+  report.stands('GitOps', gitOpsOf(resource, record));
   for (const finding of findings) if (!isError(finding)) report.warn(finding);
   const now = Date.now();
   memory.failingSince = failingSince(machines, memory.failingSince, now);

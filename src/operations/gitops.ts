@@ -1,10 +1,10 @@
 import { mkdir, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { dirname, join, posix } from 'node:path';
+import { basename, dirname, join, posix } from 'node:path';
 import { applyObjects } from '../addons/apply.ts';
 import type { AddonCluster } from '../addons/cluster.ts';
 import { Clone, type Login } from '../addons/flux/git.ts';
-import { type Edits, editsFor, type Layout, loginSecretOf, specFileOf } from '../addons/flux/layout.ts';
+import { type Edits, editsFor, type Layout, listedIn, loginSecretOf, specFileOf } from '../addons/flux/layout.ts';
 import { parseManifests } from '../addons/manifests.ts';
 import { referenceTo } from '../addons/objects.ts';
 import { checkObjects } from '../addons/readiness.ts';
@@ -40,6 +40,8 @@ async function loginOf(settings: Settings, env: Environment, signal: AbortSignal
   const { protocol, hostname, port } = new URL(repository);
   if (protocol === 'https:') return { token: await readCredential(token, env) };
   if (!privateKey) throw lacking('Flux needs a key for an ssh:// repository.', 'Set spec.gitops.privateKey.');
+  if (!settings.knownHostsFile && boundsOf(env))
+    throw lacking('A confined spec has no known hosts of its own.', 'Set spec.gitops.knownHostsFile.');
   const file = settings.knownHostsFile ?? join(env['HOME'] ?? homedir(), '.ssh', 'known_hosts');
   const bare = hostname.replace(/^\[|\]$/g, '');
   const host = port && port !== '22' ? `[${bare}]:${port}` : bare;
@@ -95,8 +97,22 @@ function inClone<T>(
   });
 }
 
-/** Returns Flux's objects as the repository has them, or none if another cluster's Flux reads the folder. */
-async function write(holder: Holder, layout: Layout, { tools }: AddonCluster, task: Task): Promise<KubeObject[]> {
+async function kustomized({ tools }: AddonCluster, folder: string, scratch: string, task: Task): Promise<string> {
+  const built = await tools.run('kubectl', ['kustomize', '--', folder], scratch, task);
+  if (built.exitCode === 0) return built.stdout;
+  throw invalid(`Kustomize cannot build ${basename(folder)}: ${complaintOf(built)}`, 'Correct it in git.');
+}
+
+/**
+ * Returns Flux's objects as the repository has them, or none if another cluster's Flux reads the folder. Kustomize
+ * follows paths and URLs, so a confined spec's folder that needs it is `unbuilt`.
+ */
+async function write(
+  holder: Holder,
+  layout: Layout,
+  cluster: AddonCluster,
+  task: Task,
+): Promise<KubeObject[] | 'unbuilt'> {
   for (let count = 0; count < PUSHES; count++) {
     const objects = await inClone(holder, layout, task.signal, async (clone, { files, isGuest }, scratch) => {
       for (const [path, text] of files) {
@@ -107,10 +123,12 @@ async function write(holder: Holder, layout: Layout, { tools }: AddonCluster, ta
         return undefined;
       if (isGuest) return [];
       const file = posix.join(layout.path, layout.namespace);
-      const built = await tools.run('kubectl', ['kustomize', '--', join(clone.directory, file)], scratch, task);
-      if (built.exitCode !== 0)
-        throw invalid(`Kustomize cannot build ${file}: ${complaintOf(built)}`, 'Correct it in git.');
-      const parsed = parseManifests({ file, bytes: built.stdout }, () => ({ file }));
+      const folder = join(clone.directory, file);
+      const bytes = await (boundsOf(holder.context.env)
+        ? listedIn(folder)
+        : kustomized(cluster, folder, scratch, task));
+      if (bytes === undefined) return 'unbuilt';
+      const parsed = parseManifests({ file, bytes }, () => ({ file }));
       refuseOnErrors(parsed.findings);
       return parsed.objects.map(({ object }) => object);
     });
@@ -175,14 +193,6 @@ export async function planGitOps(
     ],
   });
   if (!settings) return { steps: [], findings: [] };
-  if (boundsOf(env)) {
-    // Once Flux runs, a controller's specs come from the repository.
-    if (record.gitops) return { steps: [], findings: [] };
-    return skipped(
-      'A controller or a server runs no git for a spec.',
-      `Run \`slipway apply ${name}\` on your computer.`,
-    );
-  }
   try {
     const place = placeOf(settings, name);
     const { spec } = portable(record);
@@ -204,6 +214,11 @@ export async function planGitOps(
         const objects = await write(holder, layout, cluster, task);
         const written = isAhead ? (layout.written ?? '') : fingerprint(spec);
         await holder.update(() => (record.gitops = { spec: written, done: '' }));
+        if (objects === 'unbuilt') {
+          const message = `The spec is in git, and Flux is left as it is: ${place.path}/${place.namespace} needs Kustomize, which is not run for a confined spec.`;
+          const fix = 'A Flux that runs applies that folder by itself. If none does, apply it with `kubectl apply -k`.';
+          return context.emit({ type: 'finding', finding: warning('FLUX_NOT_INSTALLED', message, fix) });
+        }
         const trouble = isGuest ? undefined : await install(cluster, layout, objects, patienceMs, task);
         if (trouble === undefined)
           return void (isAhead || (await holder.update(() => (record.gitops = { spec: written, done }))));

@@ -48,7 +48,7 @@ const STATUS = {
         type: 'object',
         required: ['type', 'status'],
         properties: {
-          type: text('Ready, Reconciling or Stalled.'),
+          type: text('Ready, Reconciling, Stalled or GitOps.'),
           status: text('True, False or Unknown.'),
           reason: text('A phase, or the code of a finding or a cause.'),
           message: text('The cause and its fix.'),

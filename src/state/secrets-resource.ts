@@ -40,7 +40,7 @@ export interface ClusterStatus {
   /** Those that are well and all, as `2/3`. */
   readonly machines?: string;
   readonly certificatesExpire?: string;
-  /** `Ready`, `Reconciling` and `Stalled`. */
+  /** `Ready`, `Reconciling` and `Stalled`, and `GitOps` with `spec.gitops`. */
   readonly conditions?: readonly ClusterCondition[];
 }
 

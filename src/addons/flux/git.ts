@@ -2,6 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { quote } from '../../host/quote.ts';
 import { SlipwayError } from '../../model/error.ts';
+import { BOUNDS_VARIABLE, boundsOf, forPrograms } from '../../util/confined.ts';
 import { type Environment, lastLines, type Output, run } from '../../util/process.ts';
 
 export type Login =
@@ -26,6 +27,12 @@ const SETTINGS = {
   'credential.helper': '',
   'user.name': 'Slipway',
   'user.email': 'slipway@localhost',
+};
+
+/** For a spec whose author is not trusted: none of this computer's git settings, and no server but the one named. */
+const CONFINED = {
+  settings: { 'http.followRedirects': 'false' },
+  variables: { GIT_CONFIG_NOSYSTEM: '1', GIT_CONFIG_GLOBAL: '/dev/null', GIT_ALLOW_PROTOCOL: 'https:ssh' },
 };
 
 async function sshVariables(login: Exclude<Login, { token: string }>, scratch: string): Promise<Environment> {
@@ -67,15 +74,20 @@ export class Clone {
   static async open(remote: Remote, scratch: string, outer: Environment, signal: AbortSignal): Promise<Clone> {
     const { url, login, branch } = remote;
     const basic = 'token' in login && Buffer.from(`${TOKEN_USER}:${login.token}`).toString('base64');
+    const confined = boundsOf(outer) && CONFINED;
     const settings = Object.entries({
       ...SETTINGS,
+      ...confined?.settings,
       ...(basic && { [`http.${url}.extraHeader`]: `Authorization: Basic ${basic}` }),
     });
     const env = {
       // In a git hook, GIT_DIR and its like name the user's own repository.
       ...Object.fromEntries(
-        Object.entries(outer).filter(([name]) => !/^GIT_(?!SSL_|AUTHOR_|COMMITTER_|EXEC_PATH)/.test(name)),
+        Object.entries(forPrograms(outer)).filter(([name]) => !/^GIT_(?!SSL_|AUTHOR_|COMMITTER_|EXEC_PATH)/.test(name)),
       ),
+      // The author's variables are gone by now, and one of the same name must not take away those below.
+      [BOUNDS_VARIABLE]: undefined,
+      ...confined?.variables,
       ...('key' in login && (await sshVariables(login, scratch))),
       ...Object.fromEntries(
         settings.flatMap(([key, value], index) => [

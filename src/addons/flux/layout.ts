@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { readdir, readFile } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { parseAllDocuments, stringify } from 'yaml';
 import type { KubeObject } from '../../kube/objects.ts';
@@ -75,6 +75,16 @@ async function documentsIn(file: string): Promise<unknown[] | undefined> {
   const text = await readFile(file, 'utf8').catch(ignoring('ENOENT'));
   if (text === undefined) return undefined;
   return parseAllDocuments(text).map((document) => (document.errors.length > 0 ? undefined : document.toJS()));
+}
+
+/** What Kustomize would make of a folder that only lists files of its own. Nothing for any other folder. */
+export async function listedIn(folder: string): Promise<string | undefined> {
+  const [listing] = (await documentsIn(join(folder, 'kustomization.yaml'))) ?? [];
+  const { apiVersion: _version, kind: _kind, resources, ...more } = mapAt(listing);
+  if (!Array.isArray(resources) || Object.keys(more).length > 0) return undefined;
+  const own = (await readdir(folder, { withFileTypes: true })).flatMap((entry) => (entry.isFile() ? entry.name : []));
+  if (!resources.every((name) => own.includes(name))) return undefined;
+  return (await Promise.all(resources.map((name) => readFile(join(folder, name), 'utf8')))).join('\n---\n');
 }
 
 function fingerprintIn(document: unknown, name: string): string | undefined {

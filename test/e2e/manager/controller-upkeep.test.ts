@@ -94,6 +94,17 @@ test('the controller does not delete the cluster that it runs in', async () => {
   expect(await workersOf('d')).toEqual(['1']);
 });
 
+test('a condition says that spec.gitops is not carried out, unless Flux has brought the resource', async () => {
+  const spec = simulatedSpec(1, { gitops: { repository: 'https://git.invalid/fleet' } });
+  const standing = async () => (await statusOf('g')).conditions.find(({ type }: any) => type === 'GitOps');
+  await put('g', spec, { phase: 'Ready' });
+  expect(await standing()).toMatchObject({ status: 'False', message: expect.stringContaining('slipway apply g') });
+  await manager.kubectl(['label', 'slip', 'g', 'kustomize.toolkit.fluxcd.io/name=flux-system']);
+  await expect.poll(standing, SOON).toMatchObject({ status: 'True', reason: 'FromGit' });
+  await put('g', simulatedSpec(1), { phase: 'Ready' });
+  expect(await standing()).toBeUndefined();
+});
+
 test("a state that was edited by hand reaches no further than a resource's spec", async () => {
   await put('e', simulatedSpec(1), { phase: 'Ready' });
   const lock = await store.lock('e', 'edit');

@@ -1,10 +1,11 @@
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { toolsFor } from '../../../src/addons/tools.ts';
 import { createContext } from '../../../src/cli/context.ts';
 import { runSteps } from '../../../src/engine/run.ts';
+import { confine } from '../../../src/operations/confine.ts';
 import { planGitOps } from '../../../src/operations/gitops.ts';
 import { hostArchitecture } from '../../../src/release/index.ts';
 import { startApiServer, type ThrowawayApi } from '../../bed/api-server.ts';
@@ -44,11 +45,12 @@ function clusterIn(repository: string, gitops: object = {}, name = 'c') {
   return { ...record, id: `id-of-${name}`, addons: { wanted: [], installed: [] } };
 }
 
-/** Plans and runs the step, and returns the findings. */
-async function apply(record: any, env: object = {}) {
+/** Plans and runs the step, and returns the findings. With `variables`, the spec is a tenant's. */
+async function apply(record: any, env: object = {}, variables?: Record<string, string>) {
   const seen: any[] = [];
   const emit = (event: any) => event.type === 'finding' && seen.push(event.finding);
-  const context = createContext({ env: { ...cli.env, ...env }, emit });
+  const own = createContext({ env: { ...cli.env, ...env }, emit });
+  const context = variables ? confine(own, { folders: [], providers: [], variables }) : own;
   const holder = { record, context, name: record.cluster.metadata.name, update: async (change: any) => change(record) };
   const tools = toolsFor(context, {
     source: 'packages',
@@ -120,6 +122,33 @@ test('flux builds the written repository, a real API server accepts the result, 
     /^(clusters\/c\/guest\/.*\n?){2}$/,
   );
   expect(await apply(guest, { GIT_SSL_CAINFO: undefined })).toEqual([]);
+});
+
+test("a tenant's spec is carried out with its own token, none of git's settings here, and no Kustomize", async () => {
+  const record = clusterIn('tenant.git', { namespace: 'flux-tenant' });
+  expect(await apply(record, {}, {})).toEqual(['warning GITOPS_SKIPPED']);
+  mkdirSync(join(root, 'settings/git'), { recursive: true });
+  writeFileSync(join(root, 'settings/git/config'), `[url "${root}/elsewhere/"]\ninsteadOf = ${host.url}/\n`);
+  const settings = { XDG_CONFIG_HOME: join(root, 'settings') };
+  expect(await apply(record, settings)).toEqual(['error GITOPS_GIT_FAILED']);
+  const theirs = { GITHUB_TOKEN: TOKEN, GIT_TRACE: join(root, 'trace') };
+  expect(await apply(record, settings, theirs)).toEqual(['warning FLUX_NOT_READY']);
+  expect(existsSync(theirs.GIT_TRACE)).toBe(false);
+  await kubectlFor(server.kubeconfig)([
+    '-n',
+    'flux-tenant',
+    'get',
+    'deployment/source-controller',
+    'gitrepository/flux-tenant',
+  ]);
+
+  git('clone', 'tenant.git', 'tenant');
+  appendFileSync(join(root, 'tenant/clusters/c/flux-tenant/kustomization.yaml'), '  - ../c/eksa-system\n');
+  git('-C', 'tenant', 'commit', '-am', 'Another folder');
+  git('-C', 'tenant', 'push');
+  record.cluster.spec.workers[0].count = 4;
+  expect(await apply(record, {}, theirs)).toEqual(['warning FLUX_NOT_INSTALLED']);
+  expect(git('-C', 'tenant.git', 'show', 'main:clusters/c/c/eksa-system/eksa-cluster.yaml')).toContain('count: 4');
 });
 
 test('over SSH, with a passphrase and a known host key', async () => {
