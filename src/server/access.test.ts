@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Client, serveHere, tokenOf, twoTenants } from '../../test/bed/serve.ts';
 import { ROUTES } from './index.ts';
+import { Run } from './run.ts';
 
 const SPEC = 'metadata: {name: till}\nspec: {provider: {local: {}}}';
 
@@ -195,6 +196,35 @@ test('size and rate are limited, and neither a stranger nor another user uses up
     status: 413,
     code: 'REQUEST_TOO_LARGE',
   });
+});
+
+test("no answer names a folder of the server's, or quotes a bug", async () => {
+  const server = await serve({});
+  await server.seed('shop', 'till');
+  const shop = server.as('shop-operator');
+  const commands = { before: [`ls ${server.home}`] };
+  const spec = { provider: { ssh: {} }, controlPlane: { hosts: ['127.0.0.1'], commands } };
+  const valid = await shop.post('/validations', { text: JSON.stringify({ metadata: { name: 'till' }, spec }) });
+  expect(valid.json.spec.cluster.spec.controlPlane.commands).toMatchObject(commands);
+  const answers = [
+    (await shop.get('/clusters/absent')).json,
+    (await shop.get('/clusters/till/status')).json,
+    await shop.events(await shop.start({ kind: 'apply', cluster: 'till', yes: true })),
+  ].map((each) => JSON.stringify(each));
+  expect(answers[0]).toContain('no cluster named \\"absent\\" in <state>.');
+  expect(answers.filter((text) => text.includes(server.directory))).toEqual([]);
+
+  const reported: unknown[] = [];
+  const run = new Run({ kind: 'stop', cluster: 'till', user: 'ann' });
+  const outcome = await run.perform(
+    () => Promise.reject(new TypeError('in /opt')),
+    true,
+    (bug) => reported.push(bug),
+  );
+  expect([outcome.failure?.error.message, reported.map(String)]).toEqual([
+    'The server has failed.',
+    ['TypeError: in /opt'],
+  ]);
 });
 
 test('with no audit log, no kubeconfig is given and no operation started', async () => {

@@ -3,7 +3,7 @@ import fastify, { type FastifyError, type FastifyInstance, type FastifyReply, ty
 import { codeOf, SlipwayError } from '../model/error.ts';
 import { describeSize } from '../util/text.ts';
 import { serveConsole } from './console.ts';
-import { bodyOf, refusal, statusOf } from './errors.ts';
+import { bodyOf, refusal, reported, statusOf } from './errors.ts';
 import { Gate } from './gate.ts';
 import { API, type Services } from './route.ts';
 
@@ -21,7 +21,7 @@ const HEADERS = {
   'cache-control': 'no-store',
 };
 
-/** The framework's errors as Slipway's. The text of a bug stays on the server. */
+/** The framework's errors as Slipway's. */
 function explained(error: unknown, { config, report }: Services): SlipwayError {
   if (error instanceof SlipwayError) return error;
   const { statusCode = 500, message = '' } = (error ?? {}) as Partial<FastifyError>;
@@ -34,8 +34,7 @@ function explained(error: unknown, { config, report }: Services): SlipwayError {
     );
   }
   if (statusCode < 500) return refusal('REQUEST_INVALID', `${message.slice(0, 200)}.`, `See ${API}/openapi.json.`);
-  report(error);
-  return refusal('UNEXPECTED', 'The server has failed.', "Repeat the request. The server's log says what went wrong.");
+  return reported(error, report);
 }
 
 export async function createApp(services: Services, tls: Tls | undefined): Promise<FastifyInstance> {

@@ -29,6 +29,13 @@ const STATUSES = {
 export const refusal = (code: keyof typeof STATUSES, message: string, fix: string): SlipwayError =>
   new SlipwayError(message, { code, fix, subject: { kind: 'Server', name: 'slipway' } });
 
+/** The text of a bug stays on the server. */
+export function reported(error: unknown, report: (error: unknown) => void): SlipwayError {
+  if (error instanceof SlipwayError) return error;
+  report(error);
+  return refusal('UNEXPECTED', 'The server has failed.', "Repeat the request. The server's log says what went wrong.");
+}
+
 /** What is left is a failure of the machines or the services behind the server. */
 export function statusOf(error: unknown): number {
   if (!(error instanceof SlipwayError)) return 500;

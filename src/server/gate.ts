@@ -6,6 +6,7 @@ import type { ErrorBody } from './api-types.ts';
 import { checked, refusal } from './errors.ts';
 import { type Authenticate, authenticator, type Principal, requireRole } from './identity.ts';
 import type { Call, Note, Route, Services, Workspace } from './route.ts';
+import { shownTo } from './shown.ts';
 
 const WORK_MS = 600_000;
 const NO_QUERY = z.strictObject({});
@@ -126,8 +127,8 @@ export class Gate {
   }
 
   #json(request: FastifyRequest, value: unknown): string {
-    const text = JSON.stringify(value);
-    return this.#visits.get(request)?.workspace?.uploads.withSentNames(text) ?? text;
+    const workspace = this.#visits.get(request)?.workspace;
+    return workspace ? shownTo(workspace, value) : JSON.stringify(value);
   }
 
   async #pace(limiter: Limiter, request: FastifyRequest, reply: FastifyReply): Promise<void> {

@@ -6,7 +6,7 @@ import type { Change } from '../model/results.ts';
 import type { Context } from '../operations/context.ts';
 import { within } from '../util/deadline.ts';
 import type { Answer, Operation, StreamItem } from './api-types.ts';
-import { bodyOf, refusal } from './errors.ts';
+import { bodyOf, refusal, reported } from './errors.ts';
 
 /** A question holds the cluster's lock. */
 const ANSWER_MS = 600_000;
@@ -34,7 +34,7 @@ export class Run {
   }
 
   /** Never throws. Returns the last state, for `update` to announce once it is on record. */
-  async perform(work: Work, yes: boolean): Promise<Partial<Operation>> {
+  async perform(work: Work, yes: boolean, report: (error: unknown) => void): Promise<Partial<Operation>> {
     const { signal } = this.#controller;
     try {
       const result = await work({
@@ -44,7 +44,7 @@ export class Run {
       });
       return { state: 'succeeded', result };
     } catch (thrown) {
-      const error: unknown = signal.aborted ? signal.reason : thrown;
+      const error = reported(signal.aborted ? signal.reason : thrown, report);
       const code = codeOf(error);
       const state =
         code === 'SERVER_STOPPING'

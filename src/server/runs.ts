@@ -131,7 +131,7 @@ export class Runs {
     const save = (ending: string, value: unknown): Promise<void> =>
       writeAtomically(this.#fileOf(id, ending), JSON.stringify(value)).catch(report);
     await save('json', run.operation);
-    const outcome = await run.perform(work, yes);
+    const outcome = await run.perform(work, yes, report);
     const last = { ...run.operation, ...outcome, question: null, endedAt: new Date().toISOString() };
     await Promise.all([save('events.json', run.since(0)), save('json', last), ended(last).catch(report)]);
     this.#running.delete(run);

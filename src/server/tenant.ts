@@ -30,13 +30,24 @@ export class Tenant {
   readonly operations: string;
   /** For the clusters whose specs name no place. */
   readonly backups: string;
+  /** Where the server keeps things, and the words that stand for those places in answers. */
+  readonly places: ReadonlyMap<string, string>;
   readonly #env: Environment;
 
   constructor(config: TenantConfig, env: Environment) {
     this.name = config.name;
     this.config = config;
     this.#env = stateOf(config.name, env);
-    const directory = join(directoriesOf(env).home, 'server', config.name);
+    const { home, cache } = directoriesOf(env);
+    const shared = this.#env['SLIPWAY_STATE']?.trim().replace(/\/+$/, '');
+    const state = [directoriesOf(this.#env).home, home, ...(shared ? [shared] : [])];
+    const places: [string, string][] = [
+      [cache, '<cache>'],
+      ...state.map((place): [string, string] => [place, '<state>']),
+    ];
+    // One may lie within another.
+    this.places = new Map(config.trusted ? [] : places.toSorted(([a], [b]) => b.length - a.length));
+    const directory = join(home, 'server', config.name);
     this.uploads = join(directory, 'uploads');
     this.operations = join(directory, 'operations');
     this.backups = join(directory, 'backups/');

@@ -38,13 +38,12 @@ export function keysRefused(
   const [obstacle] = obstacles;
   const hindrance = obstacles.map(({ message }) => message).join('; ');
   if (offers.length === 0) {
-    const reason =
-      hindrance ||
-      `no agent holds a key, and there is none at ${keyFiles.map(({ path }) => path).join(', ') || 'any path'}`;
+    const paths = keyFiles.map(({ path }) => path).join(', ');
+    const reason = hindrance || (paths ? `no agent holds a key, and there is none at ${paths}` : 'no key is named');
     return new Failure(
       obstacle?.problem.code ?? 'SSH_NO_KEY',
       `cannot be logged in to as ${user}: ${reason}.`,
-      obstacle?.problem.fix ?? 'Set provider.ssh.keyFile, or add a key to your agent with ssh-add.',
+      obstacle?.problem.fix ?? `Set provider.ssh.keyFile${paths && ', or add a key to your agent with ssh-add'}.`,
     );
   }
   if (!methods.includes('publickey')) {

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { HostEntry, SecretRef, SshSettings } from '../../spec/schema.ts';
 import { hostPort } from '../../util/address.ts';
+import { boundsOf } from '../../util/confined.ts';
 import type { Environment } from '../../util/process.ts';
 import { fileError, quoted } from '../../util/text.ts';
 import { configError, type Directive, lookUp, type SshConfig } from './config.ts';
@@ -144,7 +145,11 @@ function resolveHop({ login, fallback }: Wish, around: Surroundings, trail: read
     if (standIn && !existsSync(login.keyFile ?? '')) return [{ path: expandHome(standIn, home), origin: 'spec' }];
     if (login.keyFile) return [{ path: login.keyFile, origin: 'spec' }];
     if (configuredKeys.length > 0) return paths(configuredKeys).map((path) => ({ path, origin: 'config' }));
-    const usual = DEFAULT_KEYS.map((name): KeyFile => ({ path: join(home, '.ssh', name), origin: 'default' }));
+    // A confined spec has no home of its own.
+    const usual = (boundsOf(env) ? [] : DEFAULT_KEYS).map((name): KeyFile => ({
+      path: join(home, '.ssh', name),
+      origin: 'default',
+    }));
     return keyFile ? [{ path: keyFile, origin: 'config' }, ...usual] : usual;
   })();
   const socket = value('identityagent') ?? 'SSH_AUTH_SOCK';

@@ -5,6 +5,7 @@ import type { Operation, OperationRequest } from '../api-types.ts';
 import { begin } from '../perform.ts';
 import * as requests from '../requests.ts';
 import { API, type Route, type TenantCall, tenantRoute } from '../route.ts';
+import { shownTo } from '../shown.ts';
 
 type AnyCall = TenantCall<unknown, unknown>;
 
@@ -21,10 +22,11 @@ async function accept(call: AnyCall, request: OperationRequest): Promise<Operati
 }
 
 /** A stream ends with its token, so that a role which has been taken away does not live on in it. */
-async function* eventsOf({ runs, uploads, params, request, signal, principal }: AnyCall): AsyncGenerator<string> {
+async function* eventsOf(call: AnyCall): AsyncGenerator<string> {
+  const { runs, params, request, signal, principal } = call;
   const after = Number(/^\d{1,15}$/.exec(String(request.headers['last-event-id']))?.[0] ?? 0);
   for await (const batch of runs.follow(params.id, after, signal)) {
-    const events = batch.map(([id, item]) => `id: ${id}\ndata: ${uploads.withSentNames(JSON.stringify(item))}\n\n`);
+    const events = batch.map(([id, item]) => `id: ${id}\ndata: ${shownTo(call, item)}\n\n`);
     yield events.join('') || ': waiting\n\n';
     if (Date.now() > (principal.expiresAt ?? Infinity)) return;
   }
