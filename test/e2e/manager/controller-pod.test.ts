@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { cpSync } from 'node:fs';
+import { cpSync, existsSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { join, relative } from 'node:path';
 import { expect, onTestFailed, onTestFinished, test, vi } from 'vitest';
@@ -57,10 +57,11 @@ async function provideRelease(hub: BackedCluster): Promise<void> {
   );
 }
 
-test('a pod builds a cluster, the other replica finishes it, and a destroyed worker is replaced', async () => {
+test('a pod of a self-managed cluster builds another, the other replica finishes it, and a destroyed worker is replaced', async () => {
   const backing = await startBacking('nodes');
   const fake = await startCloudDirector(backing);
-  const hub = new BackedCluster('hub', smallSpec(fake.provider), { backing, env: fake.env });
+  const provider = { ...fake.provider, server: await publish(fake.url) };
+  const hub = new BackedCluster('hub', smallSpec(provider), { backing, env: fake.env });
   let logs = '';
   onTestFailed(() => console.error(logs));
   onTestFinished(async () => {
@@ -75,13 +76,19 @@ test('a pod builds a cluster, the other replica finishes it, and a destroyed wor
     await backing.stop();
   });
   await hub.stopCloudController();
-  await hub.converge('the management cluster', { nodes: 1 });
+  const { kubeconfigPath } = await hub.change('the management cluster, self-managed', undefined, '--self-managed');
+  expect(existsSync(join(hub.stateDirectory, 'state.json'))).toBe(false);
+  cpSync(kubeconfigPath, join(hub.stateDirectory, 'kubeconfig'));
   await provideRelease(hub);
   const before = inventoryOf(fake.site);
-  const installed = await hub.cli.ok('manager', 'install', '--cache-claim=releases', '--interval=5s', '--timeout=150s');
-  measured('manager install', installed.seconds);
-
   const get = async (...args: string[]): Promise<any> => JSON.parse(await hub.kubectl(['get', ...args, '-o', 'json']));
+  const [{ image }] = (await get(SYSTEM, 'deployment', 'slipway-manager')).spec.template.spec.containers;
+  const flags = [`--image=${image}`, '--cache-claim=releases', '--interval=5s', '--timeout=150s'];
+  measured('manager install with a cache', (await hub.cli.ok('manager', 'install', ...flags)).seconds);
+  await expect.poll(async () => (await get(SYSTEM, 'pods')).items, { timeout: 90_000, interval: 1000 }).toHaveLength(2);
+  const itself = await hub.tryKubectl(['wait', '--for=condition=Ready', `slip/${hub.name}`, '--timeout=90s']);
+  expect.soft(itself.code, JSON.stringify((await get('slip', hub.name)).status)).toBe(0);
+
   const leader = async (): Promise<string> => (await get(SYSTEM, 'lease', 'slipway-manager')).spec.holderIdentity;
   const vApp = () => fake.site.vApps.find(({ name }) => name === NAME);
   const workers = () => vApp()?.vms.filter(({ name }) => name.includes('general')) ?? [];
@@ -100,7 +107,7 @@ test('a pod builds a cluster, the other replica finishes it, and a destroyed wor
     started = Date.now();
   }
 
-  const spec = { ...smallSpec({ ...fake.provider, server: await publish(fake.url) }, 1), repair: {} };
+  const spec = { ...smallSpec(provider, 1), repair: {} };
   await hub.kubectl(['apply', '-f', '-'], [secret(`${NAME}-credentials`, fake.env), clusterResource(NAME, spec)]);
   await until('until its machines boot', () => backing.ids().length === 3);
   const begun = backing.ids();
@@ -133,6 +140,13 @@ test('a pod builds a cluster, the other replica finishes it, and a destroyed wor
   expect(await hub.kubectl(['events', `--for=clusters.slipway.dev/${NAME}`])).toContain(`Replacing ${NAME}-general-1`);
 
   await hub.kubectl(['annotate', 'slip', NAME, 'slipway.dev/on-delete=remove-machines']);
-  await hub.kubectl(['delete', 'slip', NAME, '--timeout=90s']);
+  await child(['create', 'secret', 'generic', 'slipway-state-grandchild', '--type=slipway.dev/state']);
+  await hub.kubectl(['delete', 'slip', NAME, '--wait=false']);
+  await until('until the deletion of a manager is refused', ({ message }) =>
+    message.includes('manages other clusters'),
+  );
+  expect(backing.ids()).toHaveLength(3);
+  await child(['delete', 'secret', 'slipway-state-grandchild']);
+  await hub.kubectl(['wait', '--for=delete', `slip/${NAME}`, '--timeout=120s']);
   expect([inventoryOf(fake.site), backing.ids().length]).toEqual([before, 1]);
 });
