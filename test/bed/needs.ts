@@ -77,7 +77,9 @@ export const needsOf = (name: string): (() => unknown)[] => [
   newest,
   ...(name.startsWith('ssh/') ? [hosts] : []),
   ...(/^(recover\/|state\/stores)/.test(name) ? [s3] : []),
-  ...(/^(bed|manager|vsphere|cloud-director|metal(?!\/(core|dhcp|installer|uefi))|openstack|azure)\//.test(name)
+  ...(/^(bed|manager(?!\/(move|gitops))|vsphere|cloud-director|metal(?!\/(core|dhcp|installer|uefi))|openstack|azure)\//.test(
+    name,
+  )
     ? [backed]
     : []),
   ...(name.startsWith('vsphere/') ? [vcenter] : []),
