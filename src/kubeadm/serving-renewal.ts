@@ -1,7 +1,8 @@
 import ipaddr from 'ipaddr.js';
 import { HOME, type HostFile } from '../host/files.ts';
-import type { KubeClient } from '../kube/client.ts';
+import { type KubeClient, statusOf } from '../kube/client.ts';
 import { readAsset } from '../util/assets.ts';
+import { Batches } from '../util/batches.ts';
 import { isAddress } from '../util/cidr.ts';
 import type { KnownMachine } from './serving-requests.ts';
 
@@ -44,14 +45,36 @@ export const allowedNames = ({ name, addresses, aliases = [] }: KnownMachine): s
     ),
   ].join(' ');
 
+const CONFIG_MAPS = '/api/v1/namespaces/kube-system/configmaps';
+const LIST = `${CONFIG_MAPS}/${MACHINES}`;
+
+/** Returns how many machines are listed now. */
+async function addToList(api: KubeClient, machines: readonly KnownMachine[], signal: AbortSignal): Promise<number> {
+  const data = Object.fromEntries(machines.map((machine) => [machine.name, allowedNames(machine)]));
+  const patch = (): Promise<{ data: object }> => api.patch(LIST, { data }, 'merge', signal);
+  const create = (): Promise<{ data: object }> =>
+    api.create(CONFIG_MAPS, { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: MACHINES }, data }, signal);
+  const list = await patch()
+    .catch((error: unknown) => (statusOf(error) === 404 ? create() : Promise.reject(error)))
+    .catch((error: unknown) => (statusOf(error) === 409 ? patch() : Promise.reject(error)));
+  return Object.keys(list.data).length;
+}
+
+/** Each write stores and returns the whole list, so machines that join together share theirs. */
+const additions = new WeakMap<KubeClient, Batches<KnownMachine, number>>();
+
 /** Tells the timer about a machine. Nodes cannot write ConfigMaps, so none can claim another's address. */
 export async function publishMachine(api: KubeClient, machine: KnownMachine, signal: AbortSignal): Promise<void> {
-  const metadata = { name: MACHINES, namespace: 'kube-system' };
-  const entry = { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { [machine.name]: allowedNames(machine) } };
-  await api.apply(entry, signal, { fieldManager: `slipway/${machine.name}` });
+  const batches =
+    additions.get(api) ??
+    new Batches<KnownMachine, number>(
+      (all, own) => addToList(api, all, own),
+      (count) => count / 4,
+    );
+  additions.set(api, batches);
+  await batches.join(machine, signal);
 }
 
 export async function unpublishMachine(api: KubeClient, name: string, signal: AbortSignal): Promise<void> {
-  const path = `/api/v1/namespaces/kube-system/configmaps/${MACHINES}`;
-  if (await api.find(path, signal)) await api.patch(path, { data: { [name]: null } }, 'merge', signal);
+  if (await api.find(LIST, signal)) await api.patch(LIST, { data: { [name]: null } }, 'merge', signal);
 }

@@ -1,6 +1,7 @@
 import * as x509 from '@peculiar/x509';
 import type { KubeClient } from '../kube/client.ts';
 import type { Condition, Named } from '../kube/objects.ts';
+import { Batches } from '../util/batches.ts';
 import { canonicalAddress, isAddress } from '../util/cidr.ts';
 
 const REQUESTS = '/apis/certificates.k8s.io/v1/certificatesigningrequests';
@@ -61,6 +62,20 @@ export const isPending = (request: SigningRequest): boolean => !request.status?.
 export const requesterOf = (request: SigningRequest): string =>
   request.spec.username?.replace(/^system:node:/, '') ?? '';
 
+/** The API cannot select by requester, so machines that ask together share a listing. */
+const listings = new WeakMap<KubeClient, Batches<void, SigningRequest[]>>();
+
+export async function servingRequestsOf(api: KubeClient, name: string, signal: AbortSignal): Promise<SigningRequest[]> {
+  const batches =
+    listings.get(api) ??
+    new Batches<void, SigningRequest[]>(
+      (_, own) => listServingRequests(api, own),
+      ({ length }) => length,
+    );
+  listings.set(api, batches);
+  return (await batches.join(undefined, signal)).filter((request) => requesterOf(request) === name);
+}
+
 /**
  * The nodes whose kubelet waits for a certificate. One that has just been issued one, and asks again only because a cloud
  * controller has since given its Node other addresses, serves meanwhile; the control planes' timer approves that request.
@@ -90,8 +105,7 @@ export async function deleteServingRequests(
   signal: AbortSignal,
   chosen: (request: SigningRequest) => boolean = () => true,
 ): Promise<void> {
-  for (const request of await listServingRequests(api, signal)) {
-    if (requesterOf(request) === name && chosen(request))
-      await api.delete(`${REQUESTS}/${encodeURIComponent(request.metadata.name)}`, signal);
+  for (const request of await servingRequestsOf(api, name, signal)) {
+    if (chosen(request)) await api.delete(`${REQUESTS}/${encodeURIComponent(request.metadata.name)}`, signal);
   }
 }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Task } from '../engine/step.ts';
 import { gatherFacts, type HostFacts } from '../host/facts.ts';
 import type { Host } from '../host/host.ts';
@@ -53,6 +54,8 @@ export class Session {
 
   private constructor(context: Context, record: ClusterRecord) {
     this.context = { ...context, signal: AbortSignal.any([context.signal, this.#aborting.signal]) };
+    // A diagnosis hands it to dozens of requests at once.
+    setMaxListeners(0, this.context.signal);
     this.record = record;
   }
 
@@ -223,6 +226,8 @@ export class Session {
   async settings(machine: MachineRecord, task: Task): Promise<NodeSettings> {
     const { record, context } = this;
     const facts = await this.facts(machine, task.signal);
+    const addressesOf = (each: MachineRecord): readonly string[] =>
+      each.addresses ?? this.machine(each)?.addresses ?? [];
     return {
       clusterId: record.id,
       clusterName: this.name,
@@ -232,7 +237,10 @@ export class Session {
       role: machine.role,
       group: groupOf(record, machine),
       addresses: machine.addresses ?? [],
-      peers: record.machines.flatMap((each) => each.addresses ?? this.machine(each)?.addresses ?? []),
+      // Seldom read, and as long as the cluster is large.
+      get peers(): string[] {
+        return record.machines.flatMap(addressesOf);
+      },
       endpoint: this.infrastructure.endpoint,
       facts,
       release: await this.releaseFor(machine, task),

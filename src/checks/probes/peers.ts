@@ -18,7 +18,7 @@ export async function probePeers(site: Site, prober: Prober): Promise<Finding[]>
   const udp = udpPaths(site);
   const wanted = new Map(
     machines.map((machine) => {
-      const ports = tcp.flatMap(({ to, port }) => (to === machine && !holds(to, 'tcp', port) ? port : []));
+      const ports = tcp.filter(({ to, port }) => to === machine && !holds(to, 'tcp', port)).map(({ port }) => port);
       const datagrams = udp.some(({ to }) => to === machine) && !holds(machine, 'udp', udpPort);
       return [
         machine,

@@ -9,6 +9,7 @@ import {
   primaryAddress,
   type Rule,
   subnetWith,
+  type Surveyed,
   unchecked,
   warning,
 } from '../site.ts';
@@ -40,6 +41,20 @@ export const ranges: Rule = function* (machine, { spec }) {
   }
 };
 
+const narrowest = new WeakMap<readonly Surveyed[], { name: string; mtu: number }[]>();
+
+/** The nodes by their MTU, least first. Every machine is compared with them, so they are read only once. */
+function narrowestOf(machines: readonly Surveyed[]): { name: string; mtu: number }[] {
+  const sorted =
+    narrowest.get(machines) ??
+    machines
+      .filter(({ role }) => role !== 'etcd')
+      .map((machine) => ({ name: machine.name, mtu: nodeLink(machine)?.mtu ?? Number.MAX_SAFE_INTEGER }))
+      .toSorted((a, b) => a.mtu - b.mtu);
+  narrowest.set(machines, sorted);
+  return sorted;
+}
+
 export const podNetwork: Rule = function* (machine, { spec, machines, tunnelPort }) {
   const { name, role } = machine;
   const { plugin, mode, mtu } = spec.network;
@@ -60,12 +75,12 @@ export const podNetwork: Rule = function* (machine, { spec, machines, tunnelPort
   const link = nodeLink(machine);
   if (!link) return;
   const most = link.mtu - (tunnelPort ? vxlanOverhead(primaryAddress(machine)) : 0);
-  const smaller = mtu === undefined && nodes.find((other) => (nodeLink(other)?.mtu ?? Infinity) < link.mtu);
+  const smaller = mtu === undefined && narrowestOf(machines).find((other) => other.mtu < link.mtu);
   if (mtu !== undefined && mtu > most) {
     const message = `network.mtu is ${mtu}, but ${link.name} on ${name} has the MTU ${link.mtu} and carries pods' packets only up to ${most}.`;
     yield error(machine, 'MTU_MISMATCH', message, `Set network.mtu to ${most} or less.`);
   } else if (smaller) {
-    const message = `${link.name} on ${name} has the MTU ${link.mtu}, and ${smaller.name} only ${nodeLink(smaller)?.mtu}.`;
+    const message = `${link.name} on ${name} has the MTU ${link.mtu}, and ${smaller.name} only ${smaller.mtu}.`;
     yield warning(machine, 'MTU_MISMATCH', message, 'Give all nodes one MTU, or set network.mtu to suit the smallest.');
   }
 };

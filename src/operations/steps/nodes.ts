@@ -12,9 +12,8 @@ import {
   approve,
   isPending,
   type KnownMachine,
-  listServingRequests,
   objectionTo,
-  requesterOf,
+  servingRequestsOf,
 } from '../../kubeadm/serving-requests.ts';
 import { SlipwayError } from '../../model/error.ts';
 import { machineSubject } from '../../model/finding.ts';
@@ -94,7 +93,7 @@ export async function join(session: Session, machine: MachineRecord, task: Task)
 /** Approves the machine's pending requests for a serving certificate. Returns whether it has asked at all. */
 export async function approveServing(session: Session, machine: MachineRecord, signal: AbortSignal): Promise<boolean> {
   const api = await session.clients.endpoint();
-  const requests = (await listServingRequests(api, signal)).filter((request) => requesterOf(request) === machine.name);
+  const requests = await servingRequestsOf(api, machine.name, signal);
   const known = knownAs(session, machine);
   const judged = requests.map((request) => ({ request, objection: objectionTo(request, known) }));
   for (const { request, objection } of judged)
