@@ -1,6 +1,6 @@
 // A Kubernetes API server: a few routes of its own, and behind them the verbs that all kinds share.
 import { GREETING } from '../../src/kube/proof/scripts.ts';
-import { bootstrap, hasPlace, hearKubelets, type InCluster, kubeletOf, REFRESH } from './kubernetes.ts';
+import { bootstrap, daemonPods, hasPlace, hearKubelets, type InCluster, kubeletOf, REFRESH } from './kubernetes.ts';
 import { runsOn, SERVING_CERTIFICATE, storeBehind, SYSTEM } from './kubernetes.ts';
 import { all, find, jsonPatched, keyOf, merged, put, Refusal, remove, RESOURCES, selector } from './objects.ts';
 import { Fault, type SimMachine, type World } from './world.ts';
@@ -116,7 +116,8 @@ function listed(request: ApiRequest, resource: string, namespace: string | undef
   const { store, query, method } = request;
   const isChosen = selector(query);
   const after = query.get('continue') ?? '';
-  const chosen = all(store, resource)
+  const unstored = resource === 'pods' && !query.get('labelSelector')?.includes('=') ? daemonPods(request) : [];
+  const chosen = [...all(store, resource), ...unstored]
     .filter(({ metadata }) => (namespace ?? metadata.namespace) === metadata.namespace && keyOf(metadata) > after)
     .map((object) => read(request, resource, object))
     .filter(isChosen)

@@ -160,7 +160,13 @@ export const PHASES: Record<string, (on: OnMachine, config: any, argument: strin
     };
     const objects = [
       { apiVersion: 'apps/v1', kind: 'Deployment', metadata, spec: { ...spec, replicas: 2 } },
-      { apiVersion: 'v1', kind: 'ConfigMap', ...configMap(which, { Corefile: '.:53 {}\n' }) },
+      {
+        apiVersion: 'v1',
+        kind: 'ConfigMap',
+        ...configMap(which, {
+          Corefile: `.:53 {\n  kubernetes ${networking.dnsDomain}\n  forward . /etc/resolv.conf\n}\n`,
+        }),
+      },
       { apiVersion: 'v1', kind: 'Service', metadata: { ...metadata, name: 'kube-dns' }, spec: service },
     ];
     return objects.map((object) => `---\n${JSON.stringify(object)}\n`).join('');

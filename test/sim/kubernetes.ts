@@ -213,3 +213,20 @@ export const hasPlace = (cluster: InCluster, workload: any): boolean =>
   all(cluster.store, 'nodes').some(
     ({ metadata: { name } }) => isReady(cluster, name) && runsOn(kubeletOf(cluster, name)!, workload),
   );
+
+/** The pods of the DaemonSets. They follow from the Nodes, so they are listed and never stored. */
+export const daemonPods = (cluster: InCluster): any[] =>
+  all(cluster.store, 'daemonsets').flatMap((set) =>
+    all(cluster.store, 'nodes').map(({ metadata: { name: nodeName } }) => {
+      const { name, namespace, uid } = set.metadata;
+      const { metadata, spec } = set.spec.template;
+      const machine = kubeletOf(cluster, nodeName);
+      const ownerReferences = [{ apiVersion: 'apps/v1', kind: 'DaemonSet', name, uid, controller: true }];
+      const conditions = [{ type: 'Ready', status: machine && runsOn(machine, set) ? 'True' : 'False' }];
+      return {
+        metadata: { ...metadata, name: `${name}-${nodeName}`, namespace, ownerReferences },
+        spec: { ...spec, nodeName },
+        status: { phase: 'Running', conditions },
+      };
+    }),
+  );

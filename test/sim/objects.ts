@@ -13,7 +13,7 @@ export class Refusal extends Error {
 
 /** The kinds that are served, by group and version. A `*` marks one that has no namespace. */
 const SERVED: Record<string, string> = {
-  v1: '*Node *Namespace *PersistentVolume Pod Service ServiceAccount ConfigMap Secret Event PersistentVolumeClaim',
+  v1: '*Node *Namespace *PersistentVolume Pod Service ServiceAccount ConfigMap Secret Event PersistentVolumeClaim ResourceQuota',
   'apps/v1': 'DaemonSet Deployment ReplicaSet StatefulSet',
   'batch/v1': 'Job',
   'policy/v1': 'PodDisruptionBudget',

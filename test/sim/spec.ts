@@ -20,6 +20,17 @@ export const simulatedSpec = (workers: number, more: object = {}) => ({
   ...more,
 });
 
+/** The same on hosts that the user brought, behind a load balancer of their own. The first three are control planes. */
+export function specOnHosts(endpoint: string, addresses: readonly string[]) {
+  const hosts = addresses.map((address) => ({ address }));
+  return simulatedSpec(0, {
+    provider: { ssh: {} },
+    endpoint: { host: endpoint, type: 'external' },
+    controlPlane: { hosts: hosts.slice(0, 3) },
+    workers: [{ name: 'general', hosts: hosts.slice(3) }],
+  });
+}
+
 export const loaded = (name: string, spec: object) =>
   parseSpec(
     JSON.stringify({ apiVersion: 'slipway.dev/v1', kind: 'Cluster', metadata: { name }, spec }),
