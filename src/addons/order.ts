@@ -5,7 +5,7 @@ import { addonSubject, at, kindsDefinedBy, listAt, objectsOf } from './objects.t
 import type { RenderedAddon } from './stored.ts';
 import { podSpecOf } from './workloads.ts';
 
-export const CLOUD_CONTROLLER = 'cloud-controller';
+const CLOUD_CONTROLLER = 'cloud-controller';
 
 export interface Order {
   /** For each add-on, those that are ready before it starts. */

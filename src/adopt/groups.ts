@@ -14,7 +14,7 @@ const PASSING_TAINTS =
 const KEEPS_BALANCERS_AWAY = 'node.kubernetes.io/exclude-from-external-load-balancers';
 const LONGEST_NAME = 14;
 
-export const taintsOn = ({ node }: FoundMachine): Taint[] =>
+const taintsOn = ({ node }: FoundMachine): Taint[] =>
   (node?.spec?.taints ?? [])
     .filter(({ key }) => !PASSING_TAINTS.test(key))
     .map(({ key, value, effect }) => ({ key, ...(value && { value }), effect }))

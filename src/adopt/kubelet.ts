@@ -25,7 +25,7 @@ const DERIVED_FIELDS = ['apiVersion', 'kind', 'cgroupDriver', 'containerRuntimeE
   .concat('serverTLSBootstrap');
 const SLIPWAYS_DROP_IN = '20-slipway.conf';
 
-export const kubeletFlagsOf = ({ files }: Reading): Readonly<Record<string, string>> =>
+const kubeletFlagsOf = ({ files }: Reading): Readonly<Record<string, string>> =>
   parseFlags((files.get('kubelet-command') ?? '').split('\0').slice(1, -1)).flags;
 
 function configOf(reading: Reading): Config {

@@ -17,7 +17,7 @@ export interface Reading {
   readonly runtimeSettings: readonly string[];
 }
 
-export function parseReading(text: string, facts: HostFacts): Reading {
+function parseReading(text: string, facts: HostFacts): Reading {
   const all = parseReport(text);
   const files = all('file').map((line): [string, string] => {
     const [name = '', content = ''] = line.split(' ');

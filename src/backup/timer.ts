@@ -63,7 +63,7 @@ function bucketVariables({ to, s3 }: TimerSettings): Record<string, string> {
   };
 }
 
-export function timerFiles(settings: TimerSettings): HostFile[] {
+function timerFiles(settings: TimerSettings): HostFile[] {
   const { name, id, to, periodMs, retention, recipients, s3, proxy } = settings;
   const variables = {
     NAME: name,

@@ -11,7 +11,7 @@ export interface Manifest {
   readonly findings: Finding[];
 }
 
-export const LENIENT = { ...MANIFEST_LIMITS, lastKeyWins: true };
+const LENIENT = { ...MANIFEST_LIMITS, lastKeyWins: true };
 
 export function readObjects(source: SourceFile, relocate?: (place: Location) => Location): Manifest {
   const { objects, findings } = parseManifests(source, relocate, LENIENT);
@@ -19,7 +19,7 @@ export function readObjects(source: SourceFile, relocate?: (place: Location) => 
 }
 
 /** Substitutes a file's variables. Every missing one is a finding, at the line of its first use. */
-export function fillText(
+function fillText(
   { file, bytes }: SourceFile,
   lookup: Lookup,
 ): ReturnType<typeof substitute> & { findings: Finding[] } {

@@ -47,7 +47,7 @@ const isIn = (version: string, { major, minor }: Series): boolean =>
   semver.parse(version)?.major === major && semver.minor(version) === minor;
 
 /** Newest first, with any release before any pre-release. */
-export const byPreference = (versions: readonly string[]): string[] =>
+const byPreference = (versions: readonly string[]): string[] =>
   versions
     .filter((version) => semver.valid(version))
     .toSorted((a, b) => Number(!semver.prerelease(b)) - Number(!semver.prerelease(a)) || semver.rcompare(a, b));

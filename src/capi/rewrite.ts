@@ -7,7 +7,7 @@ import type { Config } from './config.ts';
 
 export const INJECT_CA = 'cert-manager.io/inject-ca-from';
 
-export const clientConfigsOf = (object: KubeObject): Record<string, unknown>[] =>
+const clientConfigsOf = (object: KubeObject): Record<string, unknown>[] =>
   [...listAt(object, 'webhooks'), at(object, 'spec', 'conversion', 'webhook')]
     .map((webhook) => at(webhook, 'clientConfig'))
     .filter(isMapping);
@@ -39,7 +39,7 @@ export function inNamespace(objects: readonly KubeObject[], namespace: string): 
   });
 }
 
-export function overrideImage(image: string, component: string, overrides: Config['images']): string {
+function overrideImage(image: string, component: string, overrides: Config['images']): string {
   const [, folder, name = '', tag, digest = ''] = /^(?:([^@]+)\/)?([^/:@]+)(?::([^/@]+))?(@.+)?$/.exec(image) ?? [];
   if (!name) return image;
   const own = { ...overrides.get('all'), ...overrides.get(component), ...overrides.get(`${component}/${name}`) };

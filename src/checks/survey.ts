@@ -88,7 +88,7 @@ export function parseSurvey(text: string, sentMs: number, receivedMs: number): S
   };
 }
 
-export function surveyScript(spec: ClusterSpec, { role, facts, fresh }: Candidate): string {
+function surveyScript(spec: ClusterSpec, { role, facts, fresh }: Candidate): string {
   const { needed, optional } = kernelModules(spec, role, Boolean(facts.container));
   const { endpoint } = spec;
   const etcd = runsEtcd(spec, role);

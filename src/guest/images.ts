@@ -32,7 +32,7 @@ function withHttp<T>(context: Downloads, signal: AbortSignal, work: (http: Http)
 }
 
 /** The checksum that a SHA256SUMS file gives for one name. */
-export const checksumIn = (sums: string, file: string): string | undefined =>
+const checksumIn = (sums: string, file: string): string | undefined =>
   sums
     .split('\n')
     .map((line) => /^([0-9a-f]{64}) [ *](.+)$/i.exec(line.trim()))

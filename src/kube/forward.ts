@@ -4,7 +4,7 @@ import type { Duplex } from 'node:stream';
 import type { Connection, Dial } from './connection.ts';
 
 /** Lets another program use `dial`: a loopback port that lasts as long as `use`. TLS passes through unopened. */
-export async function forwarding<T>(dial: Dial, use: (port: number) => Promise<T>): Promise<T> {
+async function forwarding<T>(dial: Dial, use: (port: number) => Promise<T>): Promise<T> {
   const closed = new AbortController();
   const open = new Set<Duplex>();
   const track = (stream: Duplex): void => {

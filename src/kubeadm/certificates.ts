@@ -11,7 +11,7 @@ import { certificatesIn } from './pki.ts';
 // The certificates of a kubeadm cluster: where they are, and what a machine holds of them.
 
 export const CERTIFICATE_FUNCTIONS = readAsset('kubeadm/certificates.sh');
-export const KUBELET_PKI = '/var/lib/kubelet/pki';
+const KUBELET_PKI = '/var/lib/kubelet/pki';
 
 export type AuthorityName = 'ca' | 'etcd-ca' | 'front-proxy-ca';
 
@@ -111,7 +111,7 @@ export async function readHoldings(host: Host, role: Role, signal: AbortSignal):
   return parseHoldings(await runScript(host, { purpose: 'list its certificates', text }, signal));
 }
 
-export const isKubelets = ({ name }: Slot): boolean => name.startsWith('kubelet');
+const isKubelets = ({ name }: Slot): boolean => name.startsWith('kubelet');
 
 /** A kubelet with no certificate from the cluster makes its own, under an authority that it names after the second. */
 export const isSelfMade = ({ path, chain: [leaf] }: Found): boolean =>

@@ -44,7 +44,7 @@ export async function readComponents(host: Host, signal: AbortSignal, before?: C
 }
 
 /** The lines that say why a program ended. A usage text may follow them, or come first. */
-export function tellingLines(log: readonly string[]): string {
+function tellingLines(log: readonly string[]): string {
   const fatal = log.filter((line) =>
     /^(Error: |error: |F\d{4} |panic: |flag provided|invalid value)|"command failed"|"level":"(fatal|panic)"/.test(
       line,

@@ -3,7 +3,7 @@ import { CRD_NAME, MANAGER_NAMESPACE } from '../state/secrets-resource.ts';
 import { clusterDefinition } from '../state/secrets-definition.ts';
 
 export const MANAGER = 'slipway-manager';
-export const POD_HOME = '/var/lib/slipway';
+const POD_HOME = '/var/lib/slipway';
 export const USER = 65_532;
 const METRICS_PORT = 8080;
 const RBAC = 'rbac.authorization.k8s.io';

@@ -9,7 +9,7 @@ type Versions = Pick<ClusterRecord, 'version' | 'etcdTag' | 'targetVersion' | 'u
 
 export const isOlder = (a: string, b: string): boolean => a.localeCompare(b, 'en', { numeric: true }) < 0;
 
-export const etcdMinorOf = (tag: string): string => tag.split('.', 2).join('.');
+const etcdMinorOf = (tag: string): string => tag.split('.', 2).join('.');
 
 export const etcdTagOf = ({ releaseSource }: Pick<Versions, 'releaseSource'>, hop: Hop): string =>
   hop.etcdTag ?? describeRelease(releaseSource, hop.version).etcdTag;

@@ -6,7 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import { codeOf } from '../model/error.ts';
 import type { Artifact } from './release.ts';
 
-export const MANIFEST_FORMAT = 1;
+const MANIFEST_FORMAT = 1;
 
 export type Bytes = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 

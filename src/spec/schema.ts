@@ -58,11 +58,8 @@ export const clusterSchema = z.strictObject({
 
 /** A cluster with its defaults filled in. Parsing it again gives the same value. */
 export type Cluster = z.output<typeof clusterSchema>;
-/** A cluster as it is written, before defaults. */
-export type ClusterInput = z.input<typeof clusterSchema>;
 export type ClusterSpec = Cluster['spec'];
 export type Group = z.output<typeof group>;
-export type WorkerGroup = z.output<typeof workerGroup>;
 export type HostEntry = z.output<typeof hostEntry>;
 export type Addon = z.output<typeof addon>;
 export type SshSettings = z.output<typeof sshSettings>;

@@ -19,6 +19,5 @@ export const adopted = z.object({
   inherited: z.array(inherited),
 });
 
-export type Adopted = z.output<typeof adopted>;
 export type CarriedFile = z.output<typeof carriedFile>;
 export type Inherited = z.output<typeof inherited>;

@@ -23,8 +23,6 @@ export interface BedOptions {
   readonly subnets?: number;
   /** Receives the keys. It also names the bed: starting again with the same one replaces it. */
   readonly directory: string;
-  /** Lets the bed outlive this process, until `removeHosts(directory)`. */
-  readonly keep?: boolean;
 }
 
 export interface BedHost {
@@ -80,15 +78,15 @@ const AWAIT_BOOT = 'systemctl is-system-running --wait; systemctl is-active ssh 
 
 const idOf = (directory: string): string => fingerprint(resolve(directory)).slice(0, 8);
 
-export const bedLabels = (directory: string, keep = false): string[] => [
+export const bedLabels = (directory: string): string[] => [
   `--label=${BED_LABEL}=${idOf(directory)}`,
-  `--label=${OWNER_LABEL}=${keep ? 'self' : process.pid}`,
+  `--label=${OWNER_LABEL}=${process.pid}`,
 ];
 
 export const removeDeadBeds = (): Promise<void> => removeHosts();
 
 /** Removes the bed of this directory, and any bed whose process has died. */
-export async function removeHosts(directory?: string): Promise<void> {
+async function removeHosts(directory?: string): Promise<void> {
   const all = await podman.containers(BED_LABEL, AbortSignal.timeout(60_000));
   const doomed = all.filter(
     ({ labels }) => (directory && labels[BED_LABEL] === idOf(directory)) || !existsSync(`/proc/${labels[OWNER_LABEL]}`),
@@ -148,7 +146,7 @@ async function build(options: BedOptions): Promise<Omit<HostBed, 'stop'>> {
   const placeOf = (name: string): Place => places.get(name) ?? fail(`The bed has no host named ${name}.`);
   const containerOf = (name: string): string => `slipway-bed-${idOf(directory)}-${name}`;
   const run = (name: string, image: string, flags: readonly string[], script: string): Promise<string> => {
-    const labels = bedLabels(directory, options.keep);
+    const labels = bedLabels(directory);
     const common = ['--detach', '--pull=never', '--network=none', '--no-hosts', `--hostname=${name}`, ...labels];
     return podman.call(['run', `--name=${containerOf(name)}`, ...common, ...flags, image, 'sh', '-ec', script]);
   };

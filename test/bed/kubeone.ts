@@ -6,7 +6,7 @@ import { stringify } from 'yaml';
 import { type LoadOptions, loadSpec } from '../../src/operations/load-spec.ts';
 
 /** A manifest that converts with no warning. */
-export const QUIET = {
+const QUIET = {
   apiVersion: 'kubeone.k8c.io/v1beta2',
   kind: 'KubeOneCluster',
   name: 'shop',

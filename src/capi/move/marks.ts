@@ -14,7 +14,7 @@ import type { Item } from './graph.ts';
 export const MOVE = 'slipway.dev/move';
 /** On the source, once everything has been seen on the target. From here on the move cannot be given up. */
 export const COPIED = 'slipway.dev/move-copied';
-export const PAUSED = `${CAPI}/paused`;
+const PAUSED = `${CAPI}/paused`;
 export const BLOCK_MOVE = `${CLUSTERCTL}/block-move`;
 export const DELETE_FOR_MOVE = `${CLUSTERCTL}/delete-for-move`;
 

@@ -34,7 +34,7 @@ const defined = <T extends object>(fields: T): Partial<T> =>
   Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== undefined)) as Partial<T>;
 
 /** As `ssh -J` takes it. */
-export function parseJump(text: string): { address: string; user?: string; port?: number } {
+function parseJump(text: string): { address: string; user?: string; port?: number } {
   const [, user, bracketed, plain, port] = /^(?:(.+)@)?(?:\[([^\]]+)\]|([^:@]+))(?::(\d+))?$/.exec(text) ?? [];
   const address = bracketed ?? plain;
   if (address) return { address, ...defined({ user, port: port === undefined ? undefined : Number(port) }) };

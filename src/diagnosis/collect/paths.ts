@@ -18,7 +18,7 @@ const linkOf = (machine: MachineState | undefined): Link | undefined =>
   machine?.host?.links?.find(({ addresses }) => addresses.some((own) => own.startsWith(`${machine.address}/`)));
 
 /** Every connection that the cluster needs between the machines that were read, and each port from its own machine. */
-export function neededHops({ machines = [], etcd = [], api, cluster }: Snapshot): Hop[] {
+function neededHops({ machines = [], etcd = [], api, cluster }: Snapshot): Hop[] {
   const read = machines.filter(({ host }) => host);
   const nodes = read.filter(({ role }) => role !== 'etcd');
   const planes = nodes.filter(({ role }) => role === 'control-plane');

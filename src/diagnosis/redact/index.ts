@@ -87,6 +87,3 @@ export class Redactor {
     return /pass|token|secret|auth|key/i.test(key) && isCredential(key, value) ? MASK : this.text(value);
   }
 }
-
-export const redactSnapshot = (snapshot: Snapshot, known: Iterable<string> = []): Snapshot =>
-  new Redactor(snapshot, known).json(snapshot);

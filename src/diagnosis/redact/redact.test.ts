@@ -2,11 +2,12 @@ import { createHash, generateKeyPairSync } from 'node:crypto';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import type { Snapshot } from '../snapshot.ts';
-import { Redactor, redactSnapshot } from './index.ts';
+import { Redactor } from './index.ts';
 import { hidePatterns, MASK } from './patterns.ts';
 import { configValues, secretValues } from './values.ts';
 
 const RUNS = { seed: 4, numRuns: 100 };
+const redactSnapshot = (snapshot: Snapshot, known: string[] = []) => new Redactor(snapshot, known).json(snapshot);
 const base64 = (text: string) => Buffer.from(text).toString('base64');
 const digest = (seed: unknown) => createHash('sha512').update(String(seed)).digest();
 const drawn = (alphabet: string, length: number, seed: number) =>

@@ -82,7 +82,7 @@ export function secretValues({ type = '', data }: SecretLike): string[] {
 const COMPOSITE = /^(?:[a-z][\w+]{1,15}:\/\/|[a-z\d.-]+\.[a-z]+(?::\d+)?\/|\/[a-z\d._/-]+$|-{0,2}[a-z_.-]+=[^=])|\s/;
 
 /** What must be hidden of an environment variable, or of another setting that may well be harmless. */
-export function settingValues(name: string, value: string): string[] {
+function settingValues(name: string, value: string): string[] {
   if (isPlaceholder(value)) return [];
   if (namesSecret(name) || isOpaque(value) || (!COMPOSITE.test(value) && looksRandom(value)))
     return [...partsOf(value)];

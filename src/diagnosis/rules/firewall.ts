@@ -26,7 +26,7 @@ function* nftRules(text: string): Iterable<string> {
 }
 
 /** The rules of a host that discard packets. */
-export function blockingRules(host: HostState | undefined): string[] {
+function blockingRules(host: HostState | undefined): string[] {
   const iptables = (host?.firewall?.iptables ?? '')
     .split('\n')
     .filter((line) => /-j (DROP|REJECT)|^:\w+ DROP/.test(line))

@@ -12,7 +12,7 @@ export const isNetworkAgent = (name: string, spec: ApiPodSpec | undefined): bool
 
 export const isDns = ({ metadata }: ApiPod): boolean => metadata.labels?.['k8s-app'] === 'kube-dns';
 
-export const isKubeProxy = ({ metadata }: ApiPod): boolean =>
+const isKubeProxy = ({ metadata }: ApiPod): boolean =>
   metadata.namespace === 'kube-system' && metadata.name.startsWith('kube-proxy-');
 
 /** A static pod's name without its node's. */

@@ -90,7 +90,7 @@ const isControlPlane = (object: Field): boolean =>
   kindOf(object) === 'Machine' && object.at('metadata.labels').keys.includes('cluster.x-k8s.io/control-plane');
 
 /** The objects of these kinds that name the cluster. One with an owner was made by a controller, and repeats it. */
-export function membersOf(cluster: Field, objects: Objects, ...kinds: string[]): Field[] {
+function membersOf(cluster: Field, objects: Objects, ...kinds: string[]): Field[] {
   const isMember = (object: Field): boolean =>
     apiGroupOf(object).endsWith('cluster.x-k8s.io') &&
     (object.at('spec.clusterName').peek() ?? nameOf(cluster)) === nameOf(cluster);

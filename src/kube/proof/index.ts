@@ -11,7 +11,7 @@ import { type Haste, isGood, once, Run } from './run.ts';
 import type { ProofTarget } from './target.ts';
 import { checkAggregatedApis, checkHooks, type HookFilter } from './webhooks.ts';
 
-export { PROOF_LABEL, sweepProbes } from './leftovers.ts';
+export { PROOF_LABEL } from './leftovers.ts';
 export type { HookOwner } from './hooks.ts';
 export type { ApiServer, EtcdServer, ProofTarget } from './target.ts';
 export type { HookFilter };

@@ -11,7 +11,7 @@ export interface Probe {
 }
 
 /** Meets the `restricted` Pod Security Standard. It asks for no resources, so that a full node still takes it. */
-export const probeSpec = (image: string, name: string): object => ({
+const probeSpec = (image: string, name: string): object => ({
   restartPolicy: 'Never',
   terminationGracePeriodSeconds: 0,
   automountServiceAccountToken: false,

@@ -8,7 +8,7 @@ import { mapLimit } from '../../util/concurrency.ts';
 import { within } from '../../util/deadline.ts';
 import type { Session } from '../session.ts';
 
-export const WARNING_DAYS = 30;
+const WARNING_DAYS = 30;
 const ANSWER_DEADLINE_MS = 15_000;
 const HOSTS_AT_ONCE = 64;
 

@@ -30,7 +30,7 @@ export async function holdsClusters(snapshotPath: string): Promise<boolean> {
 }
 
 /** A resource that is encrypted at rest is left to `pauseClusters`. */
-export async function pauseInEtcd(etcd: EtcdClient, signal: AbortSignal): Promise<void> {
+async function pauseInEtcd(etcd: EtcdClient, signal: AbortSignal): Promise<void> {
   const range = { key: base64(KEYS), range_end: base64(KEYS.replace(/\/$/, '0')) };
   const { kvs = [] } = await etcd.call<{ kvs?: { key: string; value: string }[] }>('kv/range', range, signal);
   for (const { key, value } of kvs) {

@@ -38,7 +38,7 @@ const isSound = (resource: { provisioningState?: string } | undefined): boolean 
 const when = (ready: unknown, doing: string, run: Work['run']): Work => ({ doing, run: ready ? run : undefined });
 
 /** Only subnets that Slipway makes get its NAT gateway. */
-export const needsEgress = (layout: Layout, site: Site): boolean =>
+const needsEgress = (layout: Layout, site: Site): boolean =>
   layout.subnets.some((plan) => !isBorrowed(layout, site, plan));
 
 export const addressesFor = (layout: Layout, site: Site): string[] => [

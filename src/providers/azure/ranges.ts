@@ -15,7 +15,7 @@ export function spacesFor(range: string | undefined, subnets: readonly SubnetPla
 }
 
 /** The first free block with this prefix. Where there is none, the largest that is smaller. */
-export function freeRange(spaces: readonly string[], taken: readonly string[], wanted: number): string | undefined {
+function freeRange(spaces: readonly string[], taken: readonly string[], wanted: number): string | undefined {
   for (let prefix = wanted; prefix <= SMALLEST_PREFIX; prefix++) {
     for (const space of spaces.filter((each) => familyOf(each) === 'ipv4' && prefixOf(each) <= prefix)) {
       for (let n = 0; n < 2 ** (prefix - prefixOf(space)); n++) {

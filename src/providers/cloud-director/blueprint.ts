@@ -88,7 +88,7 @@ function newestRevision(records: readonly QueryRecord[], name: string): string |
   return revisions.toSorted((a, b) => a.localeCompare(b, 'en', { numeric: true })).at(-1);
 }
 
-export async function templateNamed(
+async function templateNamed(
   directory: Directory,
   name: string,
   catalog: string | undefined,
@@ -174,12 +174,8 @@ async function nicFor(directory: Directory, spec: NetworkSpec, owner: string, si
   return { network, mode, spec };
 }
 
-export const nicsFor = (
-  directory: Directory,
-  { networks }: MachineSpec,
-  owner: string,
-  signal: AbortSignal,
-): Promise<Nic>[] => (networks?.length ? networks : [{}]).map((spec) => nicFor(directory, spec, owner, signal));
+const nicsFor = (directory: Directory, { networks }: MachineSpec, owner: string, signal: AbortSignal): Promise<Nic>[] =>
+  (networks?.length ? networks : [{}]).map((spec) => nicFor(directory, spec, owner, signal));
 
 export interface Wish {
   readonly machine: MachineSpec;

@@ -9,7 +9,7 @@ const UNFINISHED = ['queued', 'preRunning', 'running', 'postRunning'];
 const MOST_LOST_CALLS = 6;
 
 /** Short at first, since many tasks take no time. */
-export const pause = (round: number, { signal }: Task): Promise<void> =>
+const pause = (round: number, { signal }: Task): Promise<void> =>
   sleep(Math.min(10 * 1.6 ** round, 2000), undefined, { signal }).catch(() => signal.throwIfAborted());
 
 export const runningTasks = (entity: Element | undefined): Element[] =>

@@ -44,7 +44,7 @@ async function askBmc(site: Site, server: Server, outer: AbortSignal): Promise<P
 }
 
 /** Asks the other clusters' records, the BMC and the server's address whether it is somebody's. Changes nothing. */
-export async function sight(
+async function sight(
   site: Site,
   server: Server,
   neighbours: readonly Neighbour[],

@@ -10,7 +10,7 @@ import { API_PORT } from './site.ts';
 const IDLE_MS = 3_600_000;
 
 /** A load balancer takes one change at a time. Nothing if it is gone. */
-export async function atRest(cloud: Cloud, id: string): Promise<LoadBalancer | undefined> {
+async function atRest(cloud: Cloud, id: string): Promise<LoadBalancer | undefined> {
   let balancer: LoadBalancer | undefined;
   await poll(cloud, async () => {
     balancer = await cloud.api.get(BALANCERS, id, cloud.signal);

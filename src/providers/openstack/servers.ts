@@ -205,7 +205,7 @@ export async function removeServer(cloud: Cloud, id: string): Promise<void> {
 }
 
 /** Also those that a call without an answer has left. */
-export async function serversNamed(cloud: Cloud, name: string): Promise<Server[]> {
+async function serversNamed(cloud: Cloud, name: string): Promise<Server[]> {
   const [servers, ports] = await Promise.all([ownServers(cloud), owned(cloud, PORTS)]);
   return servers.filter((server) => machineOf(server, ports) === name);
 }

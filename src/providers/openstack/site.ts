@@ -41,7 +41,7 @@ export interface Site {
   readonly front?: Front | undefined;
 }
 
-export const named = (name: string | undefined, field: string): Naming | undefined =>
+const named = (name: string | undefined, field: string): Naming | undefined =>
   name === undefined ? undefined : { name, field };
 
 export const pathOf = ({ role, name }: Pick<NamedGroup, 'role' | 'name'>): string =>

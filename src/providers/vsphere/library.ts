@@ -52,7 +52,7 @@ export async function membersOf(path: string): Promise<Member[]> {
     .toSorted((a, b) => Number(b.name.endsWith('.ovf')) - Number(a.name.endsWith('.ovf')));
 }
 
-export const libraryName = ({ context }: VCenter): string => settingsOf(context).contentLibrary ?? DEFAULT_LIBRARY;
+const libraryName = ({ context }: VCenter): string => settingsOf(context).contentLibrary ?? DEFAULT_LIBRARY;
 
 export async function findLibrary(vcenter: VCenter, signal: AbortSignal): Promise<string | undefined> {
   const json = { spec: { name: libraryName(vcenter), type: 'LOCAL' } };

@@ -6,8 +6,8 @@ import { artifactsIn, type Bytes, readBytes, relocatable, sha256Of } from '../ca
 import { bufferOf, membersOf, type Stored, type TarFault } from '../oci/members.ts';
 import { tarOf } from '../oci/tar.ts';
 
-export const ARCHIVE_FORMAT = 1;
-export const ARCHIVE_LIMITS = {
+const ARCHIVE_FORMAT = 1;
+const ARCHIVE_LIMITS = {
   files: 10_000,
   fileBytes: 8 * 2 ** 30 - 1,
   bytes: 200 * 2 ** 30,

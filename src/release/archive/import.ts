@@ -12,7 +12,7 @@ import type { ReleaseContext } from '../request.ts';
 import { inWorkspace, unwritable } from '../workspace.ts';
 import { archiveError, damaged, type Listing, type OpenArchive } from './format.ts';
 
-export const downloadsFolder = (cacheDirectory: string): string => join(cacheDirectory, 'addons');
+const downloadsFolder = (cacheDirectory: string): string => join(cacheDirectory, 'addons');
 
 /** Refuses a release that the cache would take for absent, after which `apply` would go to the network. */
 export function checkUsable(file: string, { source, version, architectures, entries }: Listing): void {

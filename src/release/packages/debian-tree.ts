@@ -5,7 +5,7 @@ import type { Member } from '../oci/tar.ts';
 import { neededLibraries } from './elf.ts';
 import { runProgram } from './programs.ts';
 
-export const PLATFORMS = {
+const PLATFORMS = {
   amd64: { libraries: 'usr/lib/x86_64-linux-gnu', loader: 'ld-linux-x86-64.so.2', loaderFolder: 'usr/lib64' },
   arm64: { libraries: 'usr/lib/aarch64-linux-gnu', loader: 'ld-linux-aarch64.so.1', loaderFolder: 'usr/lib' },
 } as const;

@@ -66,5 +66,3 @@ export const backups = z
     if (!encrypt && recipients.length > 0)
       context.addIssue(complaint('has recipients, but encrypt is false', 'Remove one of the two.').error);
   });
-
-export type Backups = z.output<typeof backups>;

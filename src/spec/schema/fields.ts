@@ -131,7 +131,7 @@ export const secretRef = z
   .meta({ id: 'SecretRef' }) as unknown as z.ZodType<SecretRef, SecretRef>;
 
 /** Any scalar, kept as text. */
-export const scalarText = z
+const scalarText = z
   .preprocess((value) => (typeof value === 'number' || typeof value === 'boolean' ? String(value) : value), z.string())
   .meta({ type: ['string', 'number', 'boolean'] });
 

@@ -10,7 +10,7 @@ const disksOf = ({ properties: { storageProfile } }: Resource): any[] => [
   ...(storageProfile.dataDisks ?? []),
 ];
 const diskId = (vm: Resource, name: string) => `${groupIdOf(vm.id)}/providers/Microsoft.Compute/disks/${name}`;
-export const sizeOf = (vm: Resource) => SIZES.find(({ name }) => same(name, vm.properties.hardwareProfile?.vmSize));
+const sizeOf = (vm: Resource) => SIZES.find(({ name }) => same(name, vm.properties.hardwareProfile?.vmSize));
 
 /** The quotas that a VM counts against, and by how much. */
 export function costOf(vm: Resource): Record<string, number> {

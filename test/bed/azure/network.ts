@@ -6,7 +6,7 @@ import { demand, type Kind, referencesIn, type Resource, same, shouting, type St
 const isUnique = (values: unknown[]) => new Set(values).size === values.length;
 
 /** The parts of interfaces and load balancers that hold an address. */
-export const ipConfigurations = (store: Store): Resource[] => [
+const ipConfigurations = (store: Store): Resource[] => [
   ...store.ofType('networkInterfaces').flatMap(({ properties }) => properties.ipConfigurations),
   ...store.ofType('loadBalancers').flatMap(({ properties }) => properties.frontendIPConfigurations),
 ];

@@ -42,7 +42,7 @@ export async function startSite(kind: BackingKind) {
 }
 
 /** A cluster as its driver sees it. No machine is logged in to, so it needs no backing. */
-export class Subject {
+class Subject {
   id: string = randomUUID();
   spec: object;
   env: NodeJS.ProcessEnv;

@@ -15,7 +15,7 @@ import { OPERATOR, serveImage } from './qemu-site.ts';
 import type { QemuServer } from './qemu.ts';
 import { RACK_ENV } from './rack.ts';
 
-export const ADDRESS = '192.0.2.10';
+const ADDRESS = '192.0.2.10';
 export const DISK = { serial: 'SYSTEM-1', mebibytes: 2048 };
 
 /** A group's `machine`. */

@@ -11,7 +11,7 @@ import { type QemuOptions, QemuServer } from './qemu.ts';
 
 // All that these functions make ends with the test that called them.
 
-export const SWITCH = 'switch0';
+const SWITCH = 'switch0';
 export const OPERATOR = '192.0.2.1';
 
 const sh = (script: string): Promise<string> => call('sh', ['-ec', script]);

@@ -15,7 +15,7 @@ import { fault, Pages } from './pages.ts';
 export const LOGIN = { VSPHERE_USERNAME: 'ops@vsphere.local', VSPHERE_PASSWORD: 'p<a>&"s\\s: #wörd' };
 
 /** Names in the simulator's inventory. DC0_C0 has DRS and DC0_C1 has not. Each has three hosts. */
-export const PLACE = { datacenter: 'DC0', computeCluster: 'DC0_C0', datastore: 'LocalDS_0', network: 'DC0_DVPG0' };
+const PLACE = { datacenter: 'DC0', computeCluster: 'DC0_C0', datastore: 'LocalDS_0', network: 'DC0_DVPG0' };
 /** It has a snapshot, a disk of 25 GiB and vApp options. So has the VM `plain-vm`, but for the snapshot. */
 export const TEMPLATE = 'cloud-image';
 

@@ -21,7 +21,7 @@ export const IMAGE = 'slipway.test/web:1';
 export const signal = new AbortController().signal;
 export const task = { signal, progress: () => undefined };
 export const cli = new Cli();
-export const release = {
+const release = {
   source: 'packages',
   version: '1.34.3',
   architecture: hostArchitecture(),

@@ -23,7 +23,7 @@ const CLIENTS = [
   { architecture: 9, service: 'X86-64_EFI', firmware: 'uefi' },
 ] as const;
 
-export function dnsmasqConfig(site: Site, folder: string): string {
+function dnsmasqConfig(site: Site, folder: string): string {
   const script = `${baseUrl(site)}/boot.ipxe`;
   const ranges = site.subnets.flatMap((cidr, index) => {
     const mask = ipaddr.IPv4.subnetMaskFromPrefixLength(prefixOf(cidr)).toString();

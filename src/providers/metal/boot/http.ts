@@ -38,7 +38,7 @@ async function* imageBytes({ file, size }: Fetched): AsyncIterable<Uint8Array> {
 }
 
 /** The first and last byte that a Range header asks for, or nothing if there are no such bytes. */
-export function rangeOf(header: string, size: number): [number, number] | undefined {
+function rangeOf(header: string, size: number): [number, number] | undefined {
   const [, from, to] = /^bytes=(\d*)-(\d*)$/.exec(header) ?? [];
   if (!from && !to) return undefined;
   const [first, last] = from ? [Number(from), to ? Number(to) : size] : [Math.max(size - Number(to), 0), size];

@@ -35,7 +35,7 @@ const CONVERT = 'Name a raw image of a whole disk. `qemu-img convert -O raw` mak
 /** The URL without the parts that may hold secrets. */
 export const shownImage = ({ url }: DiskImage): string => url.replace(/\/\/[^/]*@/, '//').replace(/[?#].*/, '');
 
-export const imageError = (
+const imageError = (
   image: DiskImage,
   code: Uppercase<string>,
   complaint: string,
@@ -50,7 +50,7 @@ export const imageError = (
   });
 
 /** Told by the first bytes, never by the name. Throws if they are not those of a disk. */
-export function compressionOf(image: DiskImage, head: Buffer): Compression {
+function compressionOf(image: DiskImage, head: Buffer): Compression {
   const start = head.toString('hex', 0, 6);
   const compression = (Object.entries(COMPRESSIONS).find(([, magic]) => start.startsWith(magic))?.[0] ??
     'none') as Compression;

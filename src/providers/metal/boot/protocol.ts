@@ -31,7 +31,7 @@ export const SEED_FOLDER = 'var/lib/cloud/seed/nocloud';
 export const STAGES = ['writing', 'configuring', 'wiping', 'done'] as const;
 export type Stage = (typeof STAGES)[number];
 
-export const FAILURES = ['download', 'checksum', 'decompress', 'full', 'write', 'root', 'cloud-init', 'other'] as const;
+const FAILURES = ['download', 'checksum', 'decompress', 'full', 'write', 'root', 'cloud-init', 'other'] as const;
 export type Failure = (typeof FAILURES)[number];
 
 export interface Disk {
