@@ -91,6 +91,7 @@ async function accessFindings(
     needs.push(
       ...needsOf(request, place, {
         upgrades: old && wantsCsi(vcenter.context),
+        isVApp: template?.isVApp ?? isImported(request),
         ruled: count > 1 && compute?.drs === true,
       }),
     );

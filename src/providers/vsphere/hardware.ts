@@ -130,6 +130,7 @@ export function hardwareFor(vm: Vm, request: MachineRequest, equipment: Equipmen
     // The storage driver finds a volume by its disk's UUID.
     extraConfig: optionsOf({ 'disk.EnableUUID': 'TRUE', [MARK.stage]: 'sized' }),
     // With vApp options, cloud-init before 25.1 takes the OVF datasource and never reads guestinfo.
-    vAppConfigRemoved: true,
+    // Removing them takes a privilege of its own.
+    vAppConfigRemoved: vm.item.get('config.vAppConfig') && true,
   };
 }

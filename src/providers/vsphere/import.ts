@@ -9,6 +9,7 @@ import { messagesIn, pathOf } from './api/rest.ts';
 import { isUnderWay, perform } from './api/tasks.ts';
 import type { VCenter } from './api/vcenter.ts';
 import { Ref } from './api/xml.ts';
+import { readCompute } from './compute.ts';
 import { ensureItem, imageError } from './library.ts';
 import { fieldOf, isUrl, type Place } from './place.ts';
 import { SUBJECT } from './settings.ts';
@@ -50,7 +51,10 @@ async function deploy(vcenter: VCenter, source: ImageSource, place: Place, datas
   const { rest } = vcenter;
   const item = await ensureItem(vcenter, source, datastore, task);
   const purpose = `make a template of ${source.name}`;
-  const target = { resource_pool_id: place.pool.ref.id, folder_id: place.folder.ref.id };
+  // Unlike for a clone, vCenter chooses the host only with DRS.
+  const { drs, hosts } = await readCompute(vcenter, place.compute, [datastore], task.signal);
+  const host_id = drs ? undefined : hosts[0]?.id;
+  const target = { resource_pool_id: place.pool.ref.id, folder_id: place.folder.ref.id, host_id };
   const filter = { path: pathOf(OVF, item, 'filter'), json: { target }, purpose, repeatable: true };
   const { networks = [] } = await rest.call<{ networks?: string[] }>(filter, task.signal);
   const deployment_spec = {

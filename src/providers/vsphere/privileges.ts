@@ -20,6 +20,7 @@ const ALWAYS = ofVms(
     'RemoveDisk',
     'Settings',
   ].map((name) => `Config.${name}`),
+  'Interact.DeviceConnection',
   'Interact.PowerOff',
   'Interact.PowerOn',
   'Inventory.CreateFromExisting',
@@ -43,11 +44,14 @@ export const TAGGING = ['AttachTag', 'CreateCategory', 'CreateTag', 'DeleteCateg
   (name) => `InventoryService.Tagging.${name}`,
 );
 
-/** `upgrades` says that the clones' virtual hardware has to be raised, and `ruled` that DRS keeps several of them apart. */
+/**
+ * `upgrades` says that the clones' virtual hardware has to be raised, `isVApp` that they have vApp options to lose, and
+ * `ruled` that DRS keeps several of them apart.
+ */
 export function needsOf(
   request: MachineRequest,
   place: Partial<Place>,
-  { upgrades, ruled }: { upgrades: boolean; ruled: boolean },
+  { upgrades, isVApp, ruled }: { upgrades: boolean; isVApp: boolean; ruled: boolean },
 ): Need[] {
   const { dataDisks = [], placement, antiAffinity } = request.group.machine;
   const imports = isImported(request);
@@ -55,6 +59,7 @@ export function needsOf(
     ...ALWAYS,
     ...(imports ? FOR_IMPORT : []),
     ...(dataDisks.length > 0 ? ofVms('Config.AddNewDisk') : []),
+    ...(isVApp ? ['VApp.ApplicationConfig'] : []),
     ...(upgrades ? ofVms('Config.UpgradeVirtualHardware') : []),
   ];
   const editsCluster = placement || (ruled && affinityOf(request) !== 'none');

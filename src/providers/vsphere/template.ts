@@ -24,6 +24,8 @@ export interface Template {
   readonly diskKeys: readonly string[];
   readonly hardwareVersion: number;
   readonly description: string;
+  /** It has vApp options, as what was imported from an OVA has. */
+  readonly isVApp: boolean;
 }
 
 export const hardwareVersionOf = (version: string | undefined): number => Number(version?.replace('vmx-', ''));
@@ -33,7 +35,9 @@ export async function readTemplate(
   { ref, path }: Pick<Entity, 'ref' | 'path'>,
   signal: AbortSignal,
 ): Promise<Template> {
-  const config = ['template', 'version', 'guestFullName', 'hardware.device'].map((each) => `config.${each}`);
+  const config = ['template', 'version', 'guestFullName', 'hardware.device', 'vAppConfig'].map(
+    (each) => `config.${each}`,
+  );
   const [item] = await read(soap, [ref], [...config, 'snapshot.currentSnapshot', 'summary.storage.committed'], signal);
   if (!item) throw notYet(`The template ${path} has just been removed.`);
   const disks = item.list('config.hardware.device').filter(({ kind }) => kind === 'VirtualDisk');
@@ -47,6 +51,7 @@ export async function readTemplate(
     used: Number(item.text('summary.storage.committed') ?? 0),
     hardwareVersion: hardwareVersionOf(item.text('config.version')),
     description: item.text('config.guestFullName') ?? '',
+    isVApp: item.get('config.vAppConfig') !== undefined,
   };
 }
 

@@ -25,7 +25,7 @@ export type Stage = 'cloned' | 'sized' | 'ready';
 
 const INSTANCE_UUID = 'summary.config.instanceUuid';
 const PROPERTIES = [
-  ...['uuid', 'version', 'changeVersion', 'extraConfig', 'hardware.device', 'files.vmPathName'].map(
+  ...['uuid', 'version', 'changeVersion', 'extraConfig', 'hardware.device', 'files.vmPathName', 'vAppConfig'].map(
     (each) => `config.${each}`,
   ),
   ...['powerState', 'connectionState', 'host', 'question'].map((each) => `runtime.${each}`),

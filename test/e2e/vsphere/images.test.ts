@@ -90,3 +90,8 @@ test('an import that was interrupted is begun anew, and its template can be link
     { name: 'disk.vmdk', size: 100_000 },
   ]);
 });
+
+test('an image is imported into a compute cluster that has no DRS', async () => {
+  await labOf('/rocky.ova', rocky, { resourcePool: '/DC0/host/DC0_C1/Resources' }).create();
+  expect(await vmsLike('rocky')).toMatchObject([{ template: true, host: expect.stringContaining('DC0_C1') }]);
+});

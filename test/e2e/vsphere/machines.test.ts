@@ -227,3 +227,19 @@ test('the simulator refuses fields that are out of order, and values with no typ
     /xsi:type/,
   );
 });
+
+test('the privilege to remove vApp options is needed only for a template that has them', async () => {
+  await site.vcenter.set({ denied: ['VApp.ApplicationConfig'] });
+  const lab = () => site.lab({ ...site.spec(0), controlPlane: { machine: { image: 'plain-vm' } } });
+  await expect(lab().create()).rejects.toThrow('The account lacks VApp.ApplicationConfig on /DC0/vm.');
+  await site.vcenter.set({ denied: [] });
+  const spec = { vAppConfigRemoved: true };
+  await new Administrator(site.vcenter).run('plain-vm', 'ReconfigVM_Task', () => ({ spec }));
+  await site.vcenter.set({ denied: ['VApp.ApplicationConfig'] });
+  expect(await lab().create()).toMatchObject([{ state: 'running' }]);
+});
+
+test("the privilege to connect a clone's adapters is asked for before anything is cloned", async () => {
+  await site.vcenter.set({ denied: ['VirtualMachine.Interact.DeviceConnection'] });
+  await expect(site.lab(site.spec(0)).create()).rejects.toThrow(/lacks VirtualMachine.Interact.DeviceConnection/);
+});

@@ -63,7 +63,7 @@ func main() {
 			service.ServeMux.ServeHTTP(w, r)
 		}
 		if strings.HasPrefix(r.URL.Path, "/rest/") {
-			forward(w)
+			serveREST(w, body, forward)
 		} else {
 			serveSOAP(w, r, body, forward)
 		}

@@ -93,6 +93,11 @@ func objection(vm *simulator.VirtualMachine, call *simulator.Method) types.BaseM
 		if version := request.Spec.ChangeVersion; version != "" && version != vm.Config.ChangeVersion {
 			return &types.ConcurrentAccess{}
 		}
+		for _, privilege := range settings.Denied {
+			if privilege == "VApp.ApplicationConfig" && request.Spec.VAppConfigRemoved != nil {
+				return &types.NoPermission{Object: vm.Self, PrivilegeId: privilege}
+			}
+		}
 		if cores := request.Spec.NumCoresPerSocket; cores > 0 && request.Spec.NumCPUs%cores != 0 {
 			return &types.InvalidArgument{InvalidProperty: "numCoresPerSocket"}
 		}
