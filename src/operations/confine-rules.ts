@@ -13,7 +13,7 @@ export interface Allowance {
   readonly folders: readonly string[];
   /** As the keys of `spec.provider`. `local` hands over the container engine, and `metal` this computer's network. */
   readonly providers: readonly string[];
-  /** The URLs of the mirrors and proxies that the spec may name. What they serve is cached for all, and run here. */
+  /** The URLs of the mirrors and proxies that the spec may name, with all under them. What they serve is cached for all, and run here. */
   readonly mirrors?: readonly string[] | undefined;
 }
 
@@ -51,7 +51,16 @@ function* textsIn(value: unknown, path: Path, field: string): Generator<[text: s
 
 type Objection = readonly [says: string, fix: string];
 
-const originOf = (url: string): string => (URL.canParse(url) ? new URL(url).origin : url);
+/** One server may hold both a mirror and folders that anybody can fill, so the path counts. */
+function isAtOrUnder(text: string, allowed: string): boolean {
+  if (text === allowed) return true;
+  if (!URL.canParse(text) || !URL.canParse(allowed)) return false;
+  const [url, base] = [new URL(text), new URL(allowed)];
+  const folder = base.pathname.replace(/\/*$/, '/');
+  if (url.protocol !== base.protocol || url.host !== base.host || !`${url.pathname}/`.startsWith(folder)) return false;
+  // Servers differ on which of these spellings lead upwards.
+  return folder === '/' || !/[%;]/.test(url.pathname.slice(folder.length));
+}
 
 function objectionTo(text: string, field: string, spec: LoadedSpec, allowance: Allowance): Objection | undefined {
   const outside = (): Objection | undefined =>
@@ -73,7 +82,7 @@ function objectionTo(text: string, field: string, spec: LoadedSpec, allowance: A
     return ['mounts a folder of the computer that runs Slipway', 'Remove the mount.'];
   if (field.endsWith('.image') && URL.canParse(text) && new URL(text).protocol === 'file:')
     return ['names a file of the computer that runs Slipway', 'Give an https:// URL.'];
-  if (MIRROR.test(field) && !allowance.mirrors?.some((allowed) => originOf(allowed) === originOf(text)))
+  if (MIRROR.test(field) && !allowance.mirrors?.some((allowed) => isAtOrUnder(text, allowed)))
     return [
       'is not among the mirrors and proxies that are allowed here',
       'Remove it, or ask the administrator to allow it.',

@@ -27,7 +27,7 @@ afterAll(() => rmSync(root, { recursive: true }));
 const confinement: Confinement = {
   folders: [folder],
   providers: REMOTE_PROVIDERS,
-  mirrors: ['https://mirror.example.com'],
+  mirrors: ['https://mirror.example.com', 'https://store.example.com/vetted/'],
   variables: {},
 };
 const outer = createContext({
@@ -92,6 +92,13 @@ test.each<[string, object]>([
   ['spec.gitops.path', { gitops: { path: 'a/../../b' } }],
 ])('%s is refused', (field, spec) => {
   expect(refusedIn(spec)).toEqual([field]);
+});
+
+test('a mirror that is allowed with a path does not open the rest of its server', () => {
+  const refused = (path: string) => refusedIn({ release: { mirrors: { helm: `https://store.example.com${path}` } } });
+  for (const path of ['/vetted', '/vetted/', '/vetted/helm']) expect(refused(path), path).toEqual([]);
+  for (const path of ['', '/mine', '/vetted-too', '/vetted/../mine', '/vetted/..%2Fmine', '/vetted/..;/mine'])
+    expect(refused(path), path).toEqual(['spec.release.mirrors.helm']);
 });
 
 test('paths and commands on the machines are free', () => {
