@@ -1,4 +1,5 @@
 import { mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { Client, serveHere, tokenOf, twoTenants } from '../../test/bed/serve.ts';
@@ -252,7 +253,25 @@ test.each([
     /files of the tenant shop would include .*password/,
     { shop: { files: 'keys' }, bank: { variables: { A: { file: 'keys/password' } } } },
   ],
+  [/would include a part of the state directory/, { shop: { files: 'state/tenants' } }],
+  [/would include .*audit/, { shop: { files: 'keys' }, auditLog: 'keys/audit.jsonl' }],
+  [
+    /would include .*client/,
+    {
+      shop: { files: 'keys' },
+      oidc: { issuer: 'https://login.invalid', clientId: 'a', clientSecret: { file: 'keys/client' } },
+    },
+  ],
   [/ABSENT is not set/, { shop: { variables: { A: { env: 'ABSENT' } } } }],
 ])('a configuration is refused with %s', async (message, settings) => {
   await expect(serve(settings)).rejects.toThrow(message);
+});
+
+test("a tenant's folder may not hold the configuration, which has the others' variables", async () => {
+  const starting = serveHere(
+    twoTenants({ shop: { files: '.' } }),
+    {},
+    { SLIPWAY_HOME: join(tmpdir(), 'slipway-test-unmade') },
+  );
+  await expect(starting).rejects.toThrow(/would include .*server\.yaml/);
 });

@@ -33,6 +33,8 @@ export const ROUTES: readonly Route[] = [
 
 export interface ServerOptions {
   readonly config: Config;
+  /** Where that was read from. */
+  readonly configFile?: string | undefined;
   readonly env: Environment;
   readonly host: string;
   readonly port: number;
@@ -63,23 +65,25 @@ async function readTls({ certFile, keyFile }: NonNullable<ServerOptions['tls']>)
   }
 }
 
+const filesAmong = (secrets: readonly (TenantConfig['variables'][string] | undefined)[]): string[] =>
+  secrets.flatMap((value) => (typeof value === 'object' && 'file' in value ? value.file : []));
+
 /** A tenant may read all that is in its folder. */
-function refuseSharedFiles({ tenants }: Config, home: string): void {
+function refuseSharedFiles({ config, configFile, tls }: ServerOptions, home: string): void {
+  const { tenants, oidc, auditLog } = config;
+  const servers = [home, configFile, tls?.keyFile, auditLog, ...filesAmong([oidc?.clientSecret])];
   for (const { name, files } of tenants) {
-    const others = tenants.flatMap((other) =>
-      other.name === name
-        ? []
-        : Object.values(other.variables)
-            .flatMap((value) => (typeof value === 'object' && 'file' in value ? value.file : []))
-            .concat(other.files ?? []),
+    if (!files) continue;
+    const others = tenants
+      .filter((other) => other.name !== name)
+      .flatMap((other) => [...filesAmong(Object.values(other.variables)), other.files]);
+    const held = [...servers, ...others].find((path) => path && isInside([files], path));
+    if (!held && !isInside([home], files)) continue;
+    throw unusable(
+      'SERVER_CONFIG_INVALID',
+      `The files of the tenant ${name} would include ${held ?? `a part of the state directory ${home}`}.`,
+      "Give each tenant a folder of its own, apart from the server's files.",
     );
-    const held = files && [home, ...others].find((path) => isInside([files], path));
-    if (held)
-      throw unusable(
-        'SERVER_CONFIG_INVALID',
-        `The files of the tenant ${name} would include ${held}.`,
-        'Give each tenant a folder of its own.',
-      );
   }
 }
 
@@ -125,7 +129,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
   }
   const tls = options.tls && (await readTls(options.tls));
   const { home } = directoriesOf(env);
-  refuseSharedFiles(config, home);
+  refuseSharedFiles(options, home);
   const audit = new Audit(config.auditLog ?? join(home, 'server', 'audit.jsonl'));
   await audit.check();
   const opened = await Promise.all(config.tenants.map((tenant) => openWorkspace(tenant, audit, options)));

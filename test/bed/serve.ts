@@ -147,10 +147,12 @@ export async function serveHere(settings: object, files: Record<string, string> 
   const env = { PATH: join(directory, 'bin'), HOME: directory, SLIPWAY_HOME: home, ...variables };
   const remove = () => rmSync(directory, { recursive: true, force: true });
   try {
-    const config = await readConfig(join(directory, 'server.yaml'));
+    const configFile = join(directory, 'server.yaml');
+    const config = await readConfig(configFile);
     const reported: unknown[] = [];
     const { url, close } = await startServer({
       config,
+      configFile,
       env,
       host: '127.0.0.1',
       port: 0,

@@ -36,7 +36,7 @@ export async function serve(session: Session, options: ServeOptions): Promise<vo
   const { startServer } = await import('../../server/index.ts');
   const tls = certFile && keyFile ? { certFile, keyFile } : undefined;
   const report = (error: unknown): void => session.warn([findingOf(error)]);
-  const server = await startServer({ config, env, host, port, tls, allowHttp, report });
+  const server = await startServer({ config, configFile: options.config, env, host, port, tls, allowHttp, report });
   const { url } = server;
   // A token that the user has set stays out of the log.
   const token = options.config === undefined && own === undefined ? secret : null;
