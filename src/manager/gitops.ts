@@ -19,5 +19,5 @@ export function gitOpsOf({ metadata }: ClusterResource, record: ClusterRecord): 
     return { status: 'True', reason: 'InGit', message: 'This spec has been written to the repository.' };
   const lack = record.gitops ? 'The repository has an earlier spec' : 'spec.gitops has not been carried out';
   const message = `${lack}, and the controller runs no git. Run \`slipway apply ${metadata.name}\` on your computer.`;
-  return { status: 'False', reason: 'GitopsSkipped', message };
+  return { status: 'False', reason: 'NotInGit', message };
 }
