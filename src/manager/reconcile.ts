@@ -6,7 +6,7 @@ import { secretName } from '../state/secrets-object.ts';
 import { ANNOTATIONS, clustersPath } from '../state/secrets-resource.ts';
 import { attempt, isBusy, type Pass } from './pass.ts';
 import { remove, setFinalizer } from './removal.ts';
-import { inTenancy, type Tenancy } from './tenancy.ts';
+import { checking, inTenancy, type Tenancy } from './tenancy.ts';
 import { keepUp } from './upkeep.ts';
 
 const BUSY_MS = 2000;
@@ -15,6 +15,23 @@ const UNWELL_MS = 10_000;
 
 const errorsOf = (error: unknown): readonly Finding[] =>
   error instanceof SlipwayError ? error.findings.filter(isError) : [findingOf(error)];
+
+function refuseOtherState(name: string, id: string, record: ClusterRecord | undefined): void {
+  if (id === record?.id) return;
+  const what = record ? 'holds the state of another cluster' : 'is missing';
+  throw new SlipwayError(`The Secret ${secretName('state', name)} ${what}, so nothing is done.`, {
+    code: 'STATE_MISSING',
+    subject: clusterSubject(name),
+    fix: `Put the Secret back. If this cluster is gone for good, remove the annotation ${ANNOTATIONS.id}.`,
+  });
+}
+
+/** A move or a deletion may take the state away before an operation has the lock, and `apply` would then start anew. */
+function tiedTo(tenancy: Tenancy, name: string, id: string): Tenancy {
+  const check = (record?: ClusterRecord): void => refuseOtherState(name, id, record);
+  const { context, byStored } = tenancy;
+  return { ...tenancy, context: checking(context, name, check), byStored: checking(byStored, name, check) };
+}
 
 /** Reads the state, and ties the resource to it, so that a lost state never gives way to a new, empty cluster. */
 async function recordOf({ api, resource, signal }: Pass, { context }: Tenancy): Promise<ClusterRecord | undefined> {
@@ -25,20 +42,16 @@ async function recordOf({ api, resource, signal }: Pass, { context }: Tenancy): 
     const metadata = { uid, annotations: { [ANNOTATIONS.id]: record.id } };
     await api.patch(clustersPath(namespace, name), { metadata }, 'merge', signal);
   }
-  if (id === undefined || id === record?.id) return record;
-  const what = record ? 'holds the state of another cluster' : 'is missing';
-  throw new SlipwayError(`The Secret ${secretName('state', name)} ${what}, so nothing is done.`, {
-    code: 'STATE_MISSING',
-    subject: clusterSubject(name),
-    fix: `Put the Secret back. If this cluster is gone for good, remove the annotation ${ANNOTATIONS.id}.`,
-  });
+  if (id !== undefined) refuseOtherState(name, id, record);
+  return record;
 }
 
 /** Returns what is wrong with a cluster that is as its resource asks. Throws if it could not be made so. */
-async function converge(pass: Pass, tenancy: Tenancy): Promise<readonly Finding[]> {
+async function converge(pass: Pass, given: Tenancy): Promise<readonly Finding[]> {
   const { resource, report, operations, signal } = pass;
+  const before = await recordOf(pass, given);
+  const tenancy = before ? tiedTo(given, resource.metadata.name, before.id) : given;
   const { context, fingerprint } = tenancy;
-  const before = await recordOf(pass, tenancy);
   const exists = before !== undefined && isEstablished(before);
   if (!exists || report.status.applied !== fingerprint) {
     try {
@@ -65,12 +78,16 @@ async function converge(pass: Pass, tenancy: Tenancy): Promise<readonly Finding[
 
 /** Does what one resource calls for now, and says in how many milliseconds to come back, if at all. */
 export async function reconcile(pass: Pass): Promise<number | undefined> {
-  const { resource, report, signal, intervalMs } = pass;
+  const { resource, report, memory, signal, intervalMs } = pass;
   const { deletionTimestamp, annotations } = resource.metadata;
   const pause = annotations?.[ANNOTATIONS.paused];
   try {
     if (deletionTimestamp) return void (await remove(pass));
-    if (pause !== undefined) return void (await report.paused(`Paused: ${pause || 'no reason is given'}`));
+    if (pause !== undefined) {
+      // A machine may recover unseen, so its time counts anew after the pause.
+      memory.failingSince = new Map();
+      return void (await report.paused(`Paused: ${pause || 'no reason is given'}`));
+    }
     const troubles = await inTenancy(pass, resource, { signal, emit: report.emit }, async (tenancy) =>
       (await setFinalizer(pass, true)) ? converge(pass, tenancy) : undefined,
     );

@@ -1,9 +1,9 @@
 import { mkdir, rm, writeFile } from 'node:fs/promises';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { statusOf } from '../kube/client.ts';
 import { SlipwayError } from '../model/error.ts';
 import { confineRecord, refuseUnconfinedRecord, variablesAmong } from '../operations/confine-record.ts';
-import { confine, type Confinement, loadConfined } from '../operations/confine.ts';
+import { confine, loadConfined } from '../operations/confine.ts';
 import type { Context } from '../operations/context.ts';
 import type { Request } from '../operations/desired.ts';
 import { API_VERSION } from '../spec/schema.ts';
@@ -73,18 +73,21 @@ function flagsOf(text: string): Flags {
   return Object.fromEntries(entries);
 }
 
-function checking(store: Store<ClusterRecord>, confinement: Confinement, folder: string): Store<ClusterRecord> {
-  return {
+/** The context in which `check` sees each reading of one cluster's state, the one under its lock included. */
+export function checking(context: Context, cluster: string, check: (record?: ClusterRecord) => void): Context {
+  const { store } = context;
+  const checked: Store<ClusterRecord> = {
     location: store.location,
     list: () => store.list(),
     lock: (name, operation) => store.lock(name, operation),
     breakLock: (name, approve) => store.breakLock(name, approve),
     async read(name) {
       const stored = await store.read(name);
-      if (stored && name === basename(folder)) refuseUnconfinedRecord(stored.value, confinement);
+      if (name === cluster) check(stored?.value);
       return stored;
     },
   };
+  return { ...context, store: checked };
 }
 
 /** The keys of the resource's Secrets are variables, and files for as long as `use` runs. */
@@ -115,7 +118,7 @@ export async function inTenancy<T>(
     for (const [key, value] of contents) await writeFile(join(folder, key), value, { mode: 0o600 });
     return await use({
       context,
-      byStored: { ...context, store: checking(store, confinement, folder) },
+      byStored: checking(context, name, (record) => record && refuseUnconfinedRecord(record, confinement)),
       // The Secrets' own ids keep those who may read only the resource from testing guesses against it.
       fingerprint: fingerprint([resource.spec, allowed, secrets.map(({ metadata, data }) => [metadata.uid, data])]),
       flags: () => flagsOf(allowed),

@@ -38,7 +38,8 @@ async function look({ resource, report, memory, operations }: Pass, context: Con
   report.stands('GitOps', gitOpsOf(resource, record));
   for (const finding of findings) if (!isError(finding)) report.warn(finding);
   const now = Date.now();
-  memory.failingSince = failingSince(machines, memory.failingSince, now);
+  // The machines of a stopped cluster have not failed, and get their full time after a start.
+  memory.failingSince = failingSince(record.phase === 'created' ? machines : [], memory.failingSince, now);
   const repair = chooseRepair(record, machines, memory.failingSince, now);
   const errors = [...(repair.withheld ? [repair.withheld] : []), ...findings.filter(isError)];
   const unexplained: Finding = {
