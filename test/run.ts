@@ -4,7 +4,7 @@ import { readdirSync } from 'node:fs';
 import { basename } from 'node:path';
 import { removeDeadBeds } from './bed/hosts.ts';
 import { needsOf } from './bed/needs.ts';
-import { obstacle, runSealed, sweep } from './bed/seal.ts';
+import { isAnotherRunning, obstacle, runSealed, sweep } from './bed/seal.ts';
 
 const args = process.argv.slice(2);
 const core = args.includes('--core');
@@ -35,7 +35,7 @@ if (reason) {
 }
 
 for (const prepare of new Set(chosen.flatMap(needsOf))) await prepare();
-sweep();
+if (!isAnotherRunning()) sweep();
 await removeDeadBeds();
 const files = chosen.map((name) => `test/e2e/${name}.test.ts`);
 process.exit(runSealed(['npx', 'vitest', 'run', '--project=e2e', '--reporter=verbose', ...options, ...files]));

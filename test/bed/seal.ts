@@ -1,4 +1,10 @@
 import { execFileSync, spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+
+/** Has a file for each run that is under way, named by its process. */
+const RUNS = join(tmpdir(), 'slipway-e2e-runs');
 
 /** Why real nodes cannot run here, if they cannot. */
 export function obstacle(): string | undefined {
@@ -12,7 +18,20 @@ export function obstacle(): string | undefined {
 export function runSealed(command: readonly string[]): number {
   const args = ['--net', 'sh', '-c', 'ip link set lo up && exec "$@"', 'sh', ...command];
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/_proxy$/i.test(name)));
-  return spawnSync('unshare', args, { stdio: 'inherit', env }).status ?? 1;
+  const mark = join(RUNS, String(process.pid));
+  mkdirSync(RUNS, { recursive: true });
+  writeFileSync(mark, '');
+  const { status } = spawnSync('unshare', args, { stdio: 'inherit', env });
+  rmSync(mark, { force: true });
+  return status ?? 1;
+}
+
+/** Whether a suite, a benchmark or a soak is under way, whose containers `sweep` would take for left over. */
+export function isAnotherRunning(): boolean {
+  const marks = existsSync(RUNS) ? readdirSync(RUNS) : [];
+  const dead = marks.filter((pid) => !existsSync(`/proc/${pid}`));
+  for (const pid of dead) rmSync(join(RUNS, pid), { force: true });
+  return dead.length < marks.length;
 }
 
 /** Nodes must never be started where there is a way out. */
