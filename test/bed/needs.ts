@@ -50,7 +50,7 @@ const EXTRA: Record<string, (() => unknown)[]> = {
   'local/docker': [docker],
   'local/upstream': [mirrors],
   'manager/gitops': [flux],
-  'manager/move': [s3],
+  'manager/move-managed': [s3],
   'manager/move-itself': [flux, previous],
   'metal/bmc': [sushy],
   'metal/core': [installable],
