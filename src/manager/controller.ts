@@ -4,7 +4,7 @@ import type { Connection } from '../kube/connection.ts';
 import { messageOf } from '../model/error.ts';
 import { HeldLease } from '../state/secrets-lease.ts';
 import { type ClusterResource, MANAGER_NAMESPACE } from '../state/secrets-resource.ts';
-import { Gate } from './gate.ts';
+import { Gate } from '../util/gate.ts';
 import { MANAGER } from './manifests.ts';
 import { createMetrics, serveMetrics } from './metrics.ts';
 import { isBusy } from './pass.ts';

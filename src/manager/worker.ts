@@ -1,6 +1,6 @@
 import { SlipwayError } from '../model/error.ts';
 import { ANNOTATIONS, type ClusterResource } from '../state/secrets-resource.ts';
-import type { Gate } from './gate.ts';
+import type { Gate } from '../util/gate.ts';
 import type { Memory } from './pass.ts';
 import { reconcile } from './reconcile.ts';
 import { Report } from './report.ts';

@@ -1,12 +1,14 @@
 import { type KubeClient, withQuery } from '../../kube/client.ts';
 import { ADMISSION, CORE, PROOF_LABEL } from '../../kube/proof/leftovers.ts';
 import { withTimeout } from '../../util/deadline.ts';
+import { Gate } from '../../util/gate.ts';
 import type { ApiObject, ApiObjects, Gap } from '../snapshot.ts';
 import { attempt, gapOf } from './gaps.ts';
 import { type Kind, trim } from './trim.ts';
 
 const PAGE_MS = 8000;
 const LIST_MS = 25_000;
+const SHARING_MS = 200;
 const MOST_OBJECTS = 150_000;
 const MOST_EVENTS = 10_000;
 
@@ -92,12 +94,16 @@ export async function collectApi(
   };
   const version = async (): Promise<string | undefined> =>
     (await attempt(PAGE_MS, signal, (inTime) => api.get<{ gitVersion: string }>('/version', inTime))).value?.gitVersion;
-  const parts: [string, Promise<unknown>][] = [
-    ['version', version()],
-    ['configMaps', configMaps()],
-    ...Object.entries(PATHS).map(([kind, path]): [string, Promise<unknown>] => [kind, list(kind as Kind, path)]),
+  const parts: (readonly [string, () => Promise<unknown>])[] = [
+    ['version', version],
+    ['configMaps', configMaps],
+    ...Object.entries(PATHS).map(([kind, path]) => [kind, () => list(kind as Kind, path)] as const),
   ];
-  const entries = await Promise.all(parts.map(async ([kind, reading]) => [kind, await reading] as const));
+  // A connection costs more than most lists do, so they share a few unless the answers are slow.
+  const gate = new Gate(4, SHARING_MS);
+  const entries = await Promise.all(
+    parts.map(async ([kind, read]) => [kind, await gate.through(signal, read)] as const),
+  );
   return {
     api: Object.fromEntries(entries.filter(([, value]) => value !== undefined)),
     gaps: gaps.sort((a, b) => a.what.localeCompare(b.what)),

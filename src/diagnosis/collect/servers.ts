@@ -1,5 +1,6 @@
 import { type KubeClient, statusOf } from '../../kube/client.ts';
 import type { EtcdServer } from '../../kube/proof/index.ts';
+import { Gate } from '../../util/gate.ts';
 import type { ApiServerState, EtcdState } from '../snapshot.ts';
 import { attempt } from './gaps.ts';
 import { etcdMetrics, webhookCalls } from './metrics.ts';
@@ -37,8 +38,10 @@ export async function withWebhookCalls({ client, state }: AskedServer, signal: A
 }
 
 export async function askEtcd({ machine, peerUrl, client }: EtcdServer, signal: AbortSignal): Promise<EtcdState> {
+  // One connection serves all five questions, unless the member is slow to answer.
+  const gate = new Gate(1, 100);
   const ask = <T>(work: (signal: AbortSignal) => Promise<T>): ReturnType<typeof attempt<T>> =>
-    attempt(ANSWER_MS, signal, work);
+    gate.through(signal, () => attempt(ANSWER_MS, signal, work));
   const [status, read, members, alarms, metrics] = await Promise.all([
     ask((inTime) => client.status(inTime)),
     ask((inTime) => client.read(inTime)),
