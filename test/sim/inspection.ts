@@ -3,7 +3,9 @@ import { readFileSync } from 'node:fs';
 import { MANIFESTS } from '../../src/kubeadm/configure.ts';
 import { certificatesIn } from '../../src/kubeadm/pki.ts';
 import { ETCD } from './etcd.ts';
-import { machineAt } from './kubernetes.ts';
+import { machineAt, storeFor } from './kubernetes.ts';
+import { KUBELET_CONF } from './machine.ts';
+import { all } from './objects.ts';
 import { SCRIPTS } from './scripts.ts';
 import { report, type Script, wordsIn } from './shell.ts';
 import { Fault, type SimMachine } from './world.ts';
@@ -70,7 +72,7 @@ function probe({ world, machine, text }: Script): string {
 }
 
 /** It says less than assets/diagnosis/machine.sh, and has as much text: 90 kB from a worker, 220 kB from a server. */
-function state({ machine }: Script): string {
+function state({ world, machine }: Script): string {
   const { name, identity, files, pods, kubelet, containerd } = machine;
   const unit = (id: string, runs: unknown) =>
     [
@@ -86,6 +88,10 @@ function state({ machine }: Script): string {
       (_, index) => [key, `${time}${stream} I0101 main.go:${index}] "Synced" object="${identity.repeat(4)}"`] as const,
     );
   const logs = Object.keys(pods).map((pod) => `/var/log/pods/kube-system_${pod}-${name}_${identity}/${pod}/0.log`);
+  const store = files[KUBELET_CONF] && storeFor(world, files[KUBELET_CONF]);
+  const routes = store
+    ? all(store, 'nodes').map(({ spec, status }) => `${spec.podCIDR} via ${status.addresses[0].address} dev eth0`)
+    : [];
   const manifests = Object.keys(files).filter((path) => path.startsWith(MANIFESTS));
   const certificates = Object.keys(files).filter((path) => path.endsWith('.crt'));
   return report([
@@ -96,6 +102,7 @@ function state({ machine }: Script): string {
     ['cni', CNI],
     [`cni:${CNI}`, '{"plugins": [{"type": "ptp"}]}'],
     ['cniPlugin', 'ptp'],
+    ...routes.map((route) => ['route', route] as const),
     ...unit('kubelet', kubelet),
     ...unit('containerd', containerd),
     ...['kubelet', 'containerd'].flatMap((id) => [['journal', id] as const, ...chatter(`journal:${id}`, 225)]),
