@@ -87,12 +87,3 @@ export class SimulatedMachines implements Operations {
     });
   }
 }
-
-/** A spec that the controller accepts. Nothing in it is ever dialled. */
-export const simulatedSpec = (workers: number, more: object = {}) => ({
-  kubernetes: { version: '1.34' },
-  provider: { cloudDirector: { server: 'cloud.invalid', org: 'org', vdc: 'vdc', network: 'network' } },
-  controlPlane: { count: 3 },
-  workers: [{ name: 'general', count: workers }],
-  ...more,
-});

@@ -7,7 +7,8 @@ import { SecretStore } from '../../../src/state/secrets.ts';
 import { startApiServer, type ThrowawayApi } from '../../bed/api-server.ts';
 import { CACHE } from '../../bed/cli.ts';
 import { clusterResource, installManagerOn } from '../../bed/manager.ts';
-import { SimulatedMachines, simulatedSpec } from '../../bed/simulated-machines.ts';
+import { SimulatedMachines } from '../../bed/simulated-machines.ts';
+import { simulatedSpec } from '../../sim/spec.ts';
 
 // What the controller decides over days, on simulated machines.
 const SOON = { timeout: 60_000, interval: 200 };
