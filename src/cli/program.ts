@@ -1,5 +1,6 @@
 import { Argument, Command, Option } from 'commander';
 import { TOOLS } from '../compat/index.ts';
+import { packagePath } from '../util/assets.ts';
 import { addMachineCommands, addPipelineOptions } from './change-commands.ts';
 import { add, type Dispatch, name, releaseSource, starter, timeout, withExamples } from './definitions.ts';
 import { addImportOptions } from './import-options.ts';
@@ -35,6 +36,7 @@ export function createProgram(dispatch: Dispatch, configure: (program: Command) 
     .helpCommand('help [COMMAND]', 'show help for a command')
     .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() });
   withExamples(program, ['slipway apply', 'slipway init prod --provider ssh', 'slipway apply -f cluster.yaml']);
+  program.addHelpText('after', `\nThe manual is in ${packagePath('docs')}`);
   configure(program);
   addFileCommands(program, dispatch);
   addChangeCommands(program, dispatch);

@@ -15,7 +15,7 @@ afterAll(() => fs.rmSync(cli.directory, { recursive: true, force: true }));
 test('the tarball holds what the product reads, and nothing else', () => {
   const files = linesOf('tar', '-tzf', TARBALL).map((path) => path.replace('package/', ''));
   const built = files.filter((file) => file.startsWith('dist/'));
-  const given = linesOf('find', 'assets', 'bin', 'examples', 'schema', '-type', 'f');
+  const given = linesOf('find', 'assets', 'bin', 'docs', 'examples', 'schema', '-type', 'f');
   expect(files.toSorted()).toEqual([...built, ...given, 'LICENSE', 'README.md', 'package.json'].toSorted());
   expect(built).not.toContain(STALE);
   expect(built.filter((file) => /\.test\./.test(file) || !/\.(js|d\.ts)$/.test(file))).toEqual(['dist/LICENSES.txt']);
