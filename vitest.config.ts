@@ -6,7 +6,7 @@ export default defineConfig({
       {
         test: {
           name: 'unit',
-          include: ['src/**/*.test.ts', 'test/{sim,model}/**/*.test.ts'],
+          include: ['src/**/*.test.ts', 'test/{sim,model,docs}/**/*.test.ts'],
           testTimeout: 60_000,
           hookTimeout: 60_000,
         },
