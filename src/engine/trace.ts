@@ -46,5 +46,5 @@ export function traceOf(timeline: Timeline, command: string): object {
     ];
   });
   const process = { ph: 'M', pid: PROCESS, name: 'process_name', args: { name: 'slipway' } };
-  return { displayTimeUnit: 'ms', traceEvents: [process, ...labels, ...events] };
+  return { traceEvents: [process, ...labels, ...events] };
 }
