@@ -1,0 +1,218 @@
+// Disturbs one operation at one moment after another, repeats it, and compares the end with that of a quiet run.
+import assert from 'node:assert/strict';
+import { isDeepStrictEqual } from 'node:util';
+import { type Action, carryOut, chance, type Moment, type Watcher } from './command.ts';
+import { SlipwayError } from '../../src/model/error.ts';
+import { Invariants, type Licence, storesOf } from './invariants.ts';
+import { isFleeting, outcomeOf } from './outcome.ts';
+import { readDisk, type Site } from './site.ts';
+import { BETWEEN_STEPS } from './steps.ts';
+
+const DEEP = Boolean(process.env['SLIPWAY_TEST_DEEP']);
+
+export interface Scenario extends Licence {
+  start(): Promise<Site>;
+  readonly run: Action;
+  /** The code with which it must refuse, each time. */
+  readonly refuses?: string;
+  /** What the quiet run must have brought about. */
+  verify(site: Site): unknown;
+}
+
+/** `refused` has no effect. The others have theirs, and then an error that is final, or one that Slipway may retry. */
+type Failure = 'refused' | 'unconfirmed' | 'dropped';
+
+interface Sighting extends Moment {
+  /** Set if it changed anything: the site as a kill just then would leave it. */
+  readonly left?: string;
+}
+
+const ONLY_LOOKS =
+  /^(GET |describe itself|observe|report on|list its|POST \/v3\/(kv|maintenance\/status|cluster\/member\/list))/;
+/** Every step has these going on beside it. */
+const BACKGROUND = /keep a copy|keep the cluster's lock/;
+
+class Exploration {
+  readonly counts = { steps: 0, effects: 0, kills: 0, failures: 0, commands: 0 };
+  readonly #scenario: Scenario;
+  readonly #start: Site;
+  readonly #seed: number;
+  readonly #invariants: Invariants;
+  readonly #repeated = new Set<string>();
+  #wanted: object = {};
+
+  constructor(scenario: Scenario, start: Site, seed: number) {
+    [this.#scenario, this.#start, this.#seed] = [scenario, start, seed];
+    this.#invariants = new Invariants(start, scenario);
+  }
+
+  async all(): Promise<void> {
+    const site = structuredClone(this.#start);
+    const { sightings, error } = await this.#watch(site, 'undisturbed');
+    this.#requireEnd(error, 'undisturbed');
+    await this.#scenario.verify(site);
+    const fleeting = storesOf(site).flatMap(({ objects }) =>
+      Object.values(objects).flatMap(Object.values).filter(isFleeting),
+    );
+    assert.deepEqual(fleeting, [], 'A quiet run leaves nothing to expire.');
+    this.#wanted = outcomeOf(site);
+
+    const steps = new Map<string, Sighting[]>();
+    for (const each of sightings) steps.set(each.step, [...(steps.get(each.step) ?? []), each]);
+    this.counts.steps = steps.size - Number(steps.has(BETWEEN_STEPS));
+    this.counts.effects = sightings.filter(({ left }) => left).length;
+    for (const [step, moments] of steps) {
+      for (const { id, left } of killsAmong(moments)) await this.#afterKill(left!, `killed after ${id}`);
+      for (const [{ id }, failure] of failuresAmong(step, moments)) await this.#fail(id, failure);
+    }
+  }
+
+  /** One command, with the invariants checked around each of its calls. Returns its error. */
+  async #command(site: Site, story: string, { before, after }: Partial<Watcher> = {}): Promise<any> {
+    const breaches: string[] = [];
+    const note = ({ id }: Moment, found: Iterable<string>) =>
+      breaches.push(...[...found].map((each) => `${each}, at ${id}`));
+    this.counts.commands++;
+    const { error, faults } = await carryOut(site, this.#scenario.run, {
+      seed: this.#seed,
+      proves: DEEP || /^undisturbed| proof:/.test(story),
+      before: (moment) => {
+        before?.(moment);
+        if (moment.call) note(moment, this.#invariants.objectionsTo(moment.call, site));
+      },
+      after: (moment) => {
+        if (!ONLY_LOOKS.test(moment.call?.label ?? 'GET ')) note(moment, this.#invariants.breaches(site));
+        after?.(moment);
+      },
+    });
+    const [first] = [...breaches, ...faults, ...this.#invariants.trespasses(site)];
+    if (first) throw new Error(`${story}: ${first}`, { cause: error });
+    return error;
+  }
+
+  /** What is stored after each effect is exactly what a kill there leaves, so one run yields every kill. */
+  async #watch(site: Site, story: string): Promise<{ sightings: Sighting[]; error: any }> {
+    const sightings: Sighting[] = [];
+    let last = JSON.stringify([site.world, site.states, site.disk]);
+    const error = await this.#command(site, story, {
+      before: (moment) => void (moment.call ?? sightings.push(moment)),
+      after(moment) {
+        if (ONLY_LOOKS.test(moment.call?.label ?? '')) return void sightings.push(moment);
+        const [{ world, states }, disk, earlier] = [site, readDisk(), last];
+        last = JSON.stringify([world, states, disk]);
+        sightings.push({ ...moment, ...(last !== earlier && { left: `[${Date.now()},${last}]` }) });
+      },
+    });
+    return { sightings, error };
+  }
+
+  async #afterKill(left: string, story: string, again = DEEP): Promise<void> {
+    const [now, [world, states, disk]] = JSON.parse(left);
+    const site: Site = { world, states, disk, now };
+    this.counts.kills++;
+    // Now and then the repeat is killed too.
+    if (!again || chance(this.#seed, story) > 0.2) return this.#repeat(site, story);
+    const { sightings, error } = await this.#watch(site, story);
+    this.#compare(site, error, story);
+    const effects = sightings.filter((each) => each.left);
+    const second = effects[Math.floor(chance(this.#seed, `${story} again`) ** 2 * effects.length)];
+    if (second) await this.#afterKill(second.left!, `${story}, and then after ${second.id}`, false);
+  }
+
+  async #fail(id: string, failure: Failure): Promise<void> {
+    const [site, story] = [structuredClone(this.#start), `${failure} at ${id}`];
+    let struck = false;
+    const strike = (moment: Moment): void => {
+      if (moment.id !== id) return;
+      struck = true;
+      throw new SlipwayError('The test has made this fail.', {
+        code: 'INJECTED',
+        fix: 'Repeat the command.',
+        transient: failure === 'dropped',
+      });
+    };
+    const error = await this.#command(site, story, { [failure === 'refused' ? 'before' : 'after']: strike });
+    if (!struck) throw new Error(`${story}: the run did not repeat itself, and never came there.`, { cause: error });
+    if (error && !(error instanceof SlipwayError && error.code !== 'UNEXPECTED'))
+      throw new Error(`${story}: it crashed.`, { cause: error });
+    this.counts.failures++;
+    // A command that says it has succeeded is not repeated by anybody.
+    await (error ? this.#repeat(site, story) : this.#compare(site, undefined, story));
+  }
+
+  async #repeat(site: Site, story: string): Promise<void> {
+    // Many disturbances leave the same, but for the lease, the generation and what expires.
+    const left = DEEP || story.includes(' proof:') ? story : JSON.stringify(outcomeOf(site));
+    if (this.#repeated.has(left)) return;
+    this.#repeated.add(left);
+    this.#compare(site, await this.#command(site, `${story}, then repeated`), story);
+  }
+
+  #requireEnd(error: any, story: string): void {
+    if (error ? error.code === (this.#scenario.refuses ?? null) : !this.#scenario.refuses) return;
+    throw new Error(`${story}: it ends with ${error ? `${error.code}: ${error.message}` : 'no refusal'}`, {
+      cause: error,
+    });
+  }
+
+  #compare(site: Site, error: unknown, story: string): void {
+    this.#requireEnd(error, story);
+    const outcome = outcomeOf(site);
+    if (!isDeepStrictEqual(outcome, this.#wanted))
+      throw new Error(`${story}: the end differs.\n${differences(outcome, this.#wanted).join('\n')}`);
+  }
+}
+
+function differences(got: any, wanted: any, path = ''): string[] {
+  if (isDeepStrictEqual(got, wanted)) return [];
+  const shown = (value: unknown) => JSON.stringify(value)?.slice(0, 200);
+  if (!(got instanceof Object && wanted instanceof Object)) return [`${path} is ${shown(got)}, not ${shown(wanted)}`];
+  return Object.keys({ ...got, ...wanted })
+    .flatMap((key) => differences(got[key], wanted[key], `${path}[${key}]`))
+    .slice(0, 12);
+}
+
+const isOwnEffect = ({ id, left }: Sighting) => left !== undefined && !BACKGROUND.test(id);
+
+/** A kill before one effect leaves what a kill after the last one does. */
+function killsAmong(moments: Sighting[]): Sighting[] {
+  if (DEEP) return moments.filter(({ left }) => left);
+  const effects = moments.filter(isOwnEffect);
+  const repeats = ({ id, call }: Sighting) =>
+    /^(upload|import an image)$/.test(call?.label ?? '') && !id.endsWith('#1');
+  return effects.filter((each) => !repeats(each) || each === effects.at(-1));
+}
+
+function failuresAmong(step: string, moments: Sighting[]): [Sighting, Failure][] {
+  const calls = moments.filter(({ call }) => call);
+  const effects = calls.filter(DEEP ? ({ left }) => left : isOwnEffect);
+  const twice = (first: Sighting, last = first): [Sighting, Failure][] => [
+    [first, 'refused'],
+    [last, 'unconfirmed'],
+  ];
+  const dropped = (each: Sighting): [Sighting, Failure][] => (each.call!.kind === 'store' ? [] : [[each, 'dropped']]);
+  const edges =
+    step === BETWEEN_STEPS
+      ? []
+      : twice(
+          moments[0]!,
+          moments.findLast(({ call }) => !call),
+        );
+  if (DEEP) {
+    const looks = calls.filter(({ id, left }) => !left && id.endsWith('#1') && step !== 'proof');
+    return [
+      ...edges,
+      ...effects.flatMap((each) => [...twice(each), ...dropped(each)]),
+      ...looks.map((each): [Sighting, Failure] => [each, 'refused']),
+    ];
+  }
+  if (step === BETWEEN_STEPS) return effects.flatMap((each) => twice(each));
+  if (effects.length === 0) return edges;
+  return twice(effects[0]!, effects.at(-1));
+}
+
+export async function explore(scenario: Scenario, seed: number): Promise<Exploration['counts']> {
+  const exploration = new Exploration(scenario, await scenario.start(), seed);
+  await exploration.all();
+  return exploration.counts;
+}
