@@ -63,13 +63,17 @@ export async function selfManaging(
   request: Request,
   options: Pick<Options, 'timeout'>,
 ): Promise<(applied: { name: string; kubeconfigPath: string }) => Promise<string>> {
-  const [{ move: moveCluster }, { mirrorsOf, obstaclesToManaging }, { installManager }, { readCluster }] =
-    await Promise.all([
-      import('../../operations/move/index.ts'),
-      import('../../operations/move/parcel.ts'),
-      import('../../manager/install.ts'),
-      import('../../operations/lookup.ts'),
-    ]);
+  const [
+    { managesItself, move: moveCluster },
+    { mirrorsOf, obstaclesToManaging },
+    { installManager },
+    { readCluster },
+  ] = await Promise.all([
+    import('../../operations/move/index.ts'),
+    import('../../operations/move/parcel.ts'),
+    import('../../manager/install.ts'),
+    import('../../operations/lookup.ts'),
+  ]);
   const { cluster } = await session.operate({ doing: 'checking', silent: true }, async (context) =>
     request.spec ? request.spec : (await readCluster(context, request.name)).value,
   );
@@ -84,9 +88,12 @@ export async function selfManaging(
   refuseOnErrors(obstacles.filter(({ message }) => !/names a file that|Kustomize/.test(message)));
   return async ({ name, kubeconfigPath }) => {
     const moved = await session.operate({ doing: 'moving', timeout: options.timeout }, async (context) => {
+      // A second installation would put back the defaults in place of the options that it has been given since.
+      if (await managesItself(context, name)) return undefined;
       await installManager(context, { name, mirrors: mirrorsOf(cluster.spec) });
       return moveCluster(context, { name, to: name });
     });
+    if (!moved) return kubeconfigPath;
     session.terminal.stderr.write([`Cluster ${name} manages itself.`, ...recoveryLines(session, moved), ''].join('\n'));
     return moved.kubeconfigPath ?? kubeconfigPath;
   };

@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { KubeClient, withQuery } from '../../kube/client.ts';
+import { KubeClient, statusOf, withQuery } from '../../kube/client.ts';
 import { connectionFromKubeconfig } from '../../kube/foreign.ts';
 import type { Named } from '../../kube/objects.ts';
 import { SlipwayError } from '../../model/error.ts';
@@ -34,17 +34,16 @@ export class Hub {
   readonly api: KubeClient;
   readonly address: Address;
   readonly store: SecretStore<ClusterRecord>;
-  /** The authority of the management cluster. */
-  readonly ca: string | undefined;
   /** Where this computer keeps the files of this cluster. */
   readonly localFolder: string;
+  readonly #ca: string | undefined;
   readonly #name: string;
   readonly #signal: AbortSignal;
   readonly #path: string;
 
   private constructor(api: KubeClient, ca: string | undefined, address: Address, name: string, around: Surroundings) {
     this.api = api;
-    this.ca = ca;
+    this.#ca = ca;
     this.address = address;
     this.store = new SecretStore(api, address.namespace, RECORD_FORMAT, around);
     this.#name = name;
@@ -67,6 +66,17 @@ export class Hub {
       code: 'NAMESPACE_NOT_MANAGED',
       fix: `Create it, and run \`slipway manager install --namespace ${namespace}\`.`,
     });
+  }
+
+  /** Whether the management cluster is the record's own. A kubeconfig may have a proxy's authority, or none. */
+  async isClusterOf({ pki }: ClusterRecord): Promise<boolean> {
+    const hasAuthority = (bundle: string = ''): boolean => bundle.includes(pki.ca.certificate.trim());
+    if (hasAuthority(this.#ca)) return true;
+    const path = `/api/v1/namespaces/${encodeURIComponent(this.address.namespace)}/configmaps/kube-root-ca.crt`;
+    const published = await this.api
+      .find<{ data?: Record<string, string> }>(path, this.#signal)
+      .catch((error: unknown) => (statusOf(error) === 403 ? undefined : Promise.reject(error)));
+    return hasAuthority(published?.data?.['ca.crt']);
   }
 
   resource(): Promise<ClusterResource | undefined> {

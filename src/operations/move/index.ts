@@ -11,13 +11,15 @@ import { fingerprint } from '../../util/fingerprint.ts';
 import { backup } from '../backup.ts';
 import type { Context } from '../context.ts';
 import { kubeconfig, kubeconfigOf } from '../kubeconfig.ts';
-import { chooseName, withLock } from '../lookup.ts';
+import { chooseName } from '../lookup.ts';
 import { type End, handOver } from './handover.ts';
 import type { Hub } from './hub.ts';
 import { pack } from './parcel.ts';
 import type { Address, Pointer } from './pointers.ts';
-import { Routes } from './routes.ts';
+import { type Routes, routesOf } from './routes.ts';
 import { allowedBy } from './trust.ts';
+
+export { abandon } from './abandon.ts';
 
 const STEP_MS = 120_000;
 const LOCK_MS = 1_800_000;
@@ -46,11 +48,6 @@ export interface Managed {
   readonly self: boolean;
   readonly kubeconfigPath?: string | undefined;
   readonly recovery?: Recovery | undefined;
-}
-
-function routesOf({ store }: Context): Routes {
-  if (store instanceof Routes) return store;
-  throw new TypeError('This front end keeps no note of where clusters are managed.');
 }
 
 async function addressOf(context: Context, name: string, request: MoveRequest): Promise<Address | undefined> {
@@ -129,7 +126,7 @@ export async function move(context: Context, request: MoveRequest): Promise<Mana
     );
     const before = (await from.store.read(name))?.value;
     const record = before ?? (await to.store.read(name))?.value;
-    const self = Boolean(record && to.hub?.ca?.includes(record.pki.ca.certificate.trim()));
+    const self = Boolean(record && (await to.hub?.isClusterOf(record)));
     // The kubeconfig that was named may be the one beside the state, which goes with the move.
     const own = self && record && (await routes.pointers.keep(`${name}.kubeconfig`, kubeconfigOf(record)));
     const place = wanted && own ? { kubeconfig: own, namespace: wanted.namespace, self } : wanted;
@@ -195,38 +192,8 @@ function refuseUnsettled({ phase, restore, cluster }: ClusterRecord): void {
   );
 }
 
-/** Gives up a management cluster that is lost. A copy that an unfinished move has left here becomes the owner. */
-export async function abandon(
-  context: Context,
-  given: string | undefined,
-): Promise<{ name: string; hasState: boolean }> {
-  const routes = routesOf(context);
-  const name = await chooseName(context, given);
-  const subject = clusterSubject(name);
-  return withLock({ ...context, store: routes.own }, name, 'move', async (_, lock) => {
-    const [stored, pointer] = [await routes.own.read(name), await routes.locate(name)];
-    if (!stored?.value.handover && !pointer.at && !pointer.leaving && !pointer.shared) {
-      const problem = {
-        code: 'NOT_MANAGED',
-        subject,
-        fix: 'Check the name with `slipway list`.',
-        badInput: true,
-      } as const;
-      throw new SlipwayError(`"${name}" is not managed anywhere else.`, problem);
-    }
-    const reason = 'the link to its management cluster, whose controller must never act on it again';
-    if (
-      !(await context.confirm(`Abandon where "${name}" is managed?`, [
-        { action: 'remove', subject, disruption: 'none', reason },
-      ]))
-    )
-      throw new SlipwayError('Nothing was changed.', {
-        code: 'DECLINED',
-        subject,
-        fix: 'Repeat the command and answer yes.',
-      });
-    if (stored?.value.handover) await lock.write({ ...stored.value, handover: undefined }, stored.revision);
-    await routes.note(name, {});
-    return { name, hasState: stored !== undefined };
-  });
+/** Whether a move into the cluster itself has been finished. */
+export async function managesItself(context: Context, name: string): Promise<boolean> {
+  const { at, leaving } = await routesOf(context).locate(name);
+  return Boolean(at?.self) && !leaving;
 }

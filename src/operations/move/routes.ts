@@ -144,3 +144,8 @@ export class Routes implements Store<ClusterRecord> {
     }
   }
 }
+
+export function routesOf({ store }: Context): Routes {
+  if (store instanceof Routes) return store;
+  throw new TypeError('This front end keeps no note of where clusters are managed.');
+}

@@ -88,6 +88,10 @@ test('a pod of a self-managed cluster builds another, the other replica finishes
   await expect.poll(async () => (await get(SYSTEM, 'pods')).items, { timeout: 90_000, interval: 1000 }).toHaveLength(2);
   const itself = await hub.tryKubectl(['wait', '--for=condition=Ready', `slip/${hub.name}`, '--timeout=90s']);
   expect.soft(itself.code, JSON.stringify((await get('slip', hub.name)).status)).toBe(0);
+  const installed = async (): Promise<unknown> => (await get(SYSTEM, 'deployment', 'slipway-manager')).spec;
+  const chosen = await installed();
+  await hub.cli.ok('apply', '--self-managed', '--timeout=90s');
+  expect(await installed()).toEqual(chosen);
 
   const leader = async (): Promise<string> => (await get(SYSTEM, 'lease', 'slipway-manager')).spec.holderIdentity;
   const vApp = () => fake.site.vApps.find(({ name }) => name === NAME);

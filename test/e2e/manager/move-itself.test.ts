@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { age, DAY, expectFreshCertificates } from '../../bed/aging.ts';
@@ -56,7 +56,14 @@ test('a cluster moves into itself, scales itself and moves out, each move killed
   // It also manages a cluster, whose spec is refused, and its only control plane is lost while the controller lives.
   await kubectl(['apply', '-f', '-'], clusterResource('other', { controlPlane: { count: 2 } }));
   await cluster.seed();
-  const archive = (await cli.ok('move', name, '--to', name, '-o', 'json')).json.recovery;
+  // Like a proxy's, this kubeconfig does not have the cluster's authority.
+  const blind = join(cli.directory, 'blind.yaml');
+  writeFileSync(
+    blind,
+    readFileSync(kubeconfig, 'utf8').replace(/certificate-authority-data: .*/, 'insecure-skip-tls-verify: true'),
+  );
+  expect(readFileSync(blind, 'utf8')).not.toContain('certificate-authority');
+  const archive = (await cli.ok('move', name, '--kubeconfig', blind, '-o', 'json')).json.recovery;
   cluster.destroy('cp-1');
   await cli.ok('move', name, '--abandon', '--yes');
   const from = ['--from', archive.location, '--key', archive.keyFile];

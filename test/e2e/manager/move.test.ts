@@ -117,6 +117,20 @@ test('a namesake is left alone, a restored resource stays paused, and a lost hub
   expect(await roles('twin')).toEqual(['owner', undefined, 'owner']);
 });
 
+test('a management cluster that still acts is not abandoned for the copy that a move has left here', async () => {
+  await seed('alive');
+  await move(context, { name: 'alive', kubeconfig: a.kubeconfig });
+  cutAfter(0);
+  await expect(move(context, { name: 'alive' })).rejects.toThrow('cut');
+  vi.restoreAllMocks();
+  await expect(abandon(context, 'alive')).rejects.toThrow('a second owner');
+  expect(await roles('alive')).toEqual(['incoming', 'owner', undefined]);
+
+  await a.api.delete('/api/v1/namespaces/default/secrets/slipway-state-alive', signal);
+  expect(await abandon(context, 'alive')).toEqual({ name: 'alive', hasState: true });
+  expect(await roles('alive')).toEqual(['owner', undefined, undefined]);
+});
+
 test('a cluster that manages another is not deleted, and --self-managed refuses early', async () => {
   await seedHub(directory);
   await seed('spoke');
