@@ -23,11 +23,12 @@ export function createMetrics(led: () => readonly ClusterResource[] | undefined)
     });
     registry.registerMetric(metric);
   };
+  // The label `cluster` is commonly taken: it names the cluster that Prometheus runs in.
   const perCluster = (name: string, help: string, valueOf: (status: ClusterStatus) => number): void =>
-    gauge(`slipway_cluster_${name}`, help, ['namespace', 'cluster'], (metric) => {
+    gauge(`slipway_cluster_${name}`, help, ['namespace', 'name'], (metric) => {
       for (const { metadata, status = {} } of led() ?? []) {
         const value = valueOf(status);
-        if (!Number.isNaN(value)) metric.set({ namespace: metadata.namespace, cluster: metadata.name }, value);
+        if (!Number.isNaN(value)) metric.set({ namespace: metadata.namespace, name: metadata.name }, value);
       }
     });
   collectDefaultMetrics({ register: registry });

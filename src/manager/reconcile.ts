@@ -53,11 +53,11 @@ async function converge(pass: Pass, given: Tenancy): Promise<readonly Finding[]>
   const tenancy = before ? tiedTo(given, resource.metadata.name, before.id) : given;
   const { context, fingerprint } = tenancy;
   const exists = before !== undefined && isEstablished(before);
-  if (!exists || report.status.applied !== fingerprint) {
+  if (!exists || report.status.appliedFingerprint !== fingerprint) {
     try {
       await attempt(pass, 'apply', fingerprint, async () => {
         // From here on the stored spec may be this one, even if the edit is taken back.
-        report.note({ applied: '' });
+        report.note({ appliedFingerprint: '' });
         await report.working(exists ? 'Updating' : 'Creating', `Applying generation ${resource.metadata.generation}.`);
         await operations.apply(context, { spec: await tenancy.spec(), ...tenancy.flags(), keepsReplacements: true });
       });
@@ -72,7 +72,7 @@ async function converge(pass: Pass, given: Tenancy): Promise<readonly Finding[]>
         await recordOf({ ...pass, signal: AbortSignal.timeout(LAST_LOOK_MS) }, tenancy).catch(() => undefined);
     }
   }
-  report.note({ applied: fingerprint, appliedGeneration: resource.metadata.generation ?? 0 });
+  report.note({ appliedFingerprint: fingerprint, appliedGeneration: resource.metadata.generation ?? 0 });
   return keepUp(pass, tenancy, true);
 }
 

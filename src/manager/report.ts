@@ -87,7 +87,8 @@ export class Report {
     const [first] = findings;
     const [reason, detail] = [reasonOf(first?.code ?? phase), findings.slice(0, 5).map(describe).join('\n')];
     if (first) this.warn(first);
-    return this.#enter(phase, reason, first?.message ?? '', detail, phase === 'Degraded' ? undefined : 'Stalled');
+    const summary = first?.evidence?.find(({ source }) => source === 'likely cause')?.text ?? first?.message ?? '';
+    return this.#enter(phase, reason, summary, detail, phase === 'Degraded' ? undefined : 'Stalled');
   }
 
   /** Sets or removes a condition that does not follow from the phase. It goes out with the next write. */

@@ -29,6 +29,10 @@ const briefly = (context: Context): Context => ({
   emit: () => undefined,
 });
 
+/** `status` begins with a silent API, and a resource has room in its columns only for why it is silent. */
+const causesFirst = (errors: readonly Finding[]): Finding[] =>
+  errors.toSorted((a, b) => Number(a.code === 'API_UNREACHABLE') - Number(b.code === 'API_UNREACHABLE'));
+
 async function look({ resource, report, memory, operations }: Pass, context: Context): Promise<Look> {
   const { name } = resource.metadata;
   const { healthy, machines, findings, version } = await operations.status(briefly(context), name);
@@ -41,7 +45,7 @@ async function look({ resource, report, memory, operations }: Pass, context: Con
   // The machines of a stopped cluster have not failed, and get their full time after a start.
   memory.failingSince = failingSince(record.phase === 'created' ? machines : [], memory.failingSince, now);
   const repair = chooseRepair(record, machines, memory.failingSince, now);
-  const errors = [...(repair.withheld ? [repair.withheld] : []), ...findings.filter(isError)];
+  const errors = [...(repair.withheld ? [repair.withheld] : []), ...causesFirst(findings.filter(isError))];
   const unexplained: Finding = {
     code: 'MACHINE_UNHEALTHY',
     severity: 'error',

@@ -35,7 +35,7 @@ const STATUS = {
     message: text('What is being waited for, or the cause of the trouble.'),
     observedGeneration: count('The generation that this status is about.'),
     appliedGeneration: count('The last generation that was applied and proven.'),
-    applied: text('The fingerprint of that spec and its Secrets.'),
+    appliedFingerprint: text('The fingerprint of that spec and its Secrets.'),
     version: text('The version of Kubernetes.'),
     endpoint: text('The URL of the API.'),
     machines: text('How many of the machines are well.'),

@@ -34,7 +34,7 @@ export interface ClusterStatus {
   /** The last generation that was applied and proven. */
   readonly appliedGeneration?: number;
   /** The fingerprint of that spec and its Secrets. */
-  readonly applied?: string;
+  readonly appliedFingerprint?: string;
   readonly version?: string;
   readonly endpoint?: string;
   /** Those that are well and all, as `2/3`. */

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { freePort, startApiServer, type ThrowawayApi } from '../../bed/api-server.ts';
 import { startBacking } from '../../bed/backed/index.ts';
+import type { Running } from '../../bed/cli.ts';
 import { type FakeCloudDirector, startCloudDirector } from '../../bed/cloud-director/index.ts';
 import { clusterResource, installManagerOn, type Kubectl, kubectlFor, secret, smallSpec } from '../../bed/manager.ts';
 
@@ -13,13 +14,15 @@ let fake: FakeCloudDirector;
 let manager: Awaited<ReturnType<typeof installManagerOn>>;
 let kubectl: Kubectl;
 let port: number;
+let replica: Running;
 
 beforeAll(async () => {
   [server, port] = await Promise.all([startApiServer(), freePort()]);
   fake = await startCloudDirector(await startBacking('none'));
   manager = await installManagerOn(server, '-n', 'default', '-n', 'team');
   ({ kubectl } = manager);
-  await manager.startReplica(`--metrics-port=${port}`).saw(/leads/);
+  replica = manager.startReplica(`--metrics-port=${port}`);
+  await replica.saw(/leads/);
 });
 afterAll(async () => {
   await manager?.stop();
@@ -70,7 +73,7 @@ test("a resource reaches neither the controller's files and variables nor anothe
   expect(await kubectl(['get', 'slip', 'even'])).toMatch(/Failed .* spec\.controlPlane\.count/);
   expect(await kubectl(['events', '--for=clusters.slipway.dev/variable'])).toContain('CONTROLLERS_OWN is not set');
   const metrics = await (await fetch(`http://127.0.0.1:${port}/metrics`)).text();
-  expect(metrics).toContain('slipway_cluster_ready{namespace="default",cluster="even"} 0');
+  expect(metrics).toContain('slipway_cluster_ready{namespace="default",name="even"} 0');
   expect(metrics).toMatch(/^slipway_manager_leader 1$/m);
 
   // With no machines there is nothing to confirm.
@@ -107,5 +110,21 @@ test('removing the namespace or the definition removes no machine, even of a clu
   await kubectl(['delete', 'namespace', 'team', '--timeout=120s']);
   await kubectl(['delete', 'crd', 'clusters.slipway.dev', '--timeout=120s']);
   expect([vmsOf('a').length, vmsOf('b').length]).toEqual([1, 1]);
+  await kubectl(['get', 'secret', 'slipway-state-b']);
+});
+
+test('a new installation takes up the state that was left, and removing the manager removes no machine', async () => {
+  const [vm] = vmsOf('b');
+  await manager.cli.ok('manager', 'install', `--kubeconfig=${server.kubeconfig}`, '--image=unused', '--replicas=0');
+  await begin('b', { annotations: REMOVE });
+  await kubectl(['delete', 'namespace', 'slipway-system', '--timeout=120s']);
+  await kubectl([
+    'delete',
+    'clusterroles,clusterrolebindings,rolebindings',
+    '-l=app.kubernetes.io/name=slipway-manager',
+  ]);
+  await replica.saw(/no longer leads/);
+  expect(vmsOf('b').map(({ id }) => id)).toEqual([vm!.id]);
+  expect((await find('b')).metadata.deletionTimestamp).toBeUndefined();
   await kubectl(['get', 'secret', 'slipway-state-b']);
 });

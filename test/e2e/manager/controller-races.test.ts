@@ -2,6 +2,8 @@ import { join } from 'node:path';
 import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
 import { connectionFromKubeconfig } from '../../../src/kube/foreign.ts';
 import { runController } from '../../../src/manager/controller.ts';
+import { SlipwayError } from '../../../src/model/error.ts';
+import type { Finding } from '../../../src/model/finding.ts';
 import { type ClusterRecord, RECORD_FORMAT } from '../../../src/state/record.ts';
 import { clustersPath } from '../../../src/state/secrets-resource.ts';
 import { SecretStore } from '../../../src/state/secrets.ts';
@@ -11,7 +13,7 @@ import { clusterResource, installManagerOn } from '../../bed/manager.ts';
 import { SimulatedMachines } from '../../bed/simulated-machines.ts';
 import { simulatedSpec } from '../../sim/spec.ts';
 
-// What others do to a cluster while the controller does not look, on simulated machines.
+// What happens to a cluster while the controller does not look, on simulated machines.
 const SOON = { timeout: 30_000, interval: 200 };
 const { signal } = new AbortController();
 const stopping = new AbortController();
@@ -87,4 +89,25 @@ test.each([
   skip(2);
   await expect.poll(() => replace.mock.calls[0]?.[1], SOON).toMatchObject({ name, machines: [`${name}-general-1`] });
   await reaches(name, { phase: 'Ready' });
+});
+
+test('the columns show the diagnosed cause, and not the symptom that a look or an operation began with', async () => {
+  await put('sick', simulatedSpec(1));
+  await reaches('sick', { phase: 'Ready' });
+  const about = { severity: 'error', subject: { kind: 'Cluster', name: 'sick' }, fix: 'Mend it.' } as const;
+  const findings: Finding[] = [
+    { ...about, code: 'API_UNREACHABLE', message: 'The API is unavailable.' },
+    { ...about, code: 'COMPONENT_CRASHING', message: 'etcd keeps crashing.' },
+  ];
+  const { status } = machines;
+  vi.spyOn(machines, 'status').mockImplementation(async (...given) => ({ ...(await status(...given)), findings }));
+  const ready = { type: 'Ready', reason: 'ComponentCrashing', message: expect.stringContaining('API is unavailable') };
+  const conditions = expect.arrayContaining([expect.objectContaining(ready)]);
+  await reaches('sick', { phase: 'Degraded', message: 'etcd keeps crashing.', conditions });
+
+  const evidence = [{ source: 'likely cause', text: 'The disk is full' }];
+  const failure = new SlipwayError('A wait has run out of time.', { ...about, code: 'TIMEOUT', evidence });
+  vi.spyOn(machines, 'apply').mockRejectedValue(failure);
+  await put('sick', simulatedSpec(2));
+  await reaches('sick', { phase: 'Failed', message: 'The disk is full' });
 });
