@@ -16,6 +16,7 @@ import type { ClusterRecord, MachineRecord } from '../state/record.ts';
 import { fingerprint } from '../util/fingerprint.ts';
 import type { Context } from './context.ts';
 import { refusedEdits } from './edits.ts';
+import { settleImageTags } from './image-tags.ts';
 import { chooseName, readCluster } from './lookup.ts';
 import { isGivenUp, reviseRoster } from './revise.ts';
 import { findGroup } from './roster.ts';
@@ -101,11 +102,13 @@ export async function desiredRecord(
   if (unsupported) refuseOnErrors([unsupported], { badInput: true });
   const warnings = file ? [...file.warnings, ...unavailableFindings(cluster, file.locate)] : [];
   const source = request.releaseSource ?? (file && release.source);
+  const local = providerName(cluster.spec) === 'local';
 
   if (stored) {
     // A hop that no control plane has completed is planned anew, so the file may also go back to the earlier version.
     const current = { ...stored, ...withoutHop(stored) };
-    const version = goalOf(current, kubernetes.version);
+    const wish = { source: stored.releaseSource, version: kubernetes.version, local };
+    const version = goalOf(current, kubernetes.version) ?? (await preferCached(context, wish)).version;
     const edit = { cluster, attachments, source, version, dropGroups: request.dropGroups };
     const refused = refusedEdits(current, edit, file?.locate);
     if (refused.length > 0) return { record: current, findings: [...refused, ...warnings], changes: [] };
@@ -132,9 +135,9 @@ export async function desiredRecord(
       isSpared(machine) ? { ...machine, condemned: undefined } : machine,
     );
     record.machines = reviseRoster(record, stored.cluster);
+    record.imageTags = await settleImageTags(context, record);
     return { record, findings: warnings, changes: policyChanges(stored.cluster, cluster) };
   }
-  const local = providerName(cluster.spec) === 'local';
   const { source: releaseSource, version } = await preferCached(context, {
     source,
     version: kubernetes.version,
@@ -155,5 +158,6 @@ export async function desiredRecord(
     etcd: { founders: [], formed: false },
     addons: { wanted: [], installed: [] },
   };
+  record.imageTags = await settleImageTags(context, record);
   return { record: { ...record, machines: reviseRoster(record) }, findings: warnings, changes: [] };
 }

@@ -3,12 +3,12 @@ import { prove, type ProofTarget } from '../kube/proof/index.ts';
 import { SlipwayError } from '../model/error.ts';
 import { clusterSubject } from '../model/finding.ts';
 import type { Proof } from '../model/results.ts';
-import { describeRelease } from '../release/index.ts';
 import { proveAddons } from './addons.ts';
 import { proveCloudController } from './cloud.ts';
 import { peerUrlOf } from './clients.ts';
 import { controlPlanesOf, etcdMembersOf, isSettled, nodesOf } from './roster.ts';
 import type { Session } from './session.ts';
+import { imagesAt } from './versions.ts';
 
 export async function proofTarget(session: Session, patienceMs: number = 15_000): Promise<ProofTarget> {
   const { clients } = session;
@@ -35,7 +35,7 @@ export async function proofTarget(session: Session, patienceMs: number = 15_000)
     ),
     nodes: nodesOf(record).map(({ name, version = record.version }) => ({ name, version })),
     down: Object.fromEntries(down),
-    probeImage: describeRelease(record.releaseSource, record.version).references.probe,
+    probeImage: imagesAt(record, record.version).references.probe,
     dnsDomain: network.dnsDomain,
     networkEnforcesPolicy: !['builtin', 'flannel'].includes(network.plugin),
     extraChecks: async (task) =>

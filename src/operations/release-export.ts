@@ -12,6 +12,7 @@ import { attachFiles } from '../spec/attachments.ts';
 import { providerName } from '../spec/groups.ts';
 import { defaultCluster, type LoadedSpec } from '../spec/load.ts';
 import type { Context } from './context.ts';
+import { tagsAtHand } from './image-tags.ts';
 import { asStep } from './plan.ts';
 import { addonNeeds } from './release-addons.ts';
 import { releaseRequest } from './release-request.ts';
@@ -72,7 +73,9 @@ export async function releaseExport(context: Context, wanted: ExportRequest): Pr
     const addons = spec
       ? await addonNeeds(context, spec, { version, releaseSource: source }, task)
       : { images: [], downloads: [], warnings: [] };
-    const own = new Set(Object.values(describeRelease(source, version).references));
+    const own = new Set(
+      Object.values(describeRelease(source, version, await tagsAtHand(context, source, version)).references),
+    );
     const all = [...addons.images.map(requireReference), ...named];
     const references = [...new Map(all.map((reference) => [reference.canonical, reference])).values()].filter(
       ({ host, canonical }) => host !== PACKAGES_REPOSITORY && !own.has(canonical),

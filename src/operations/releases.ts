@@ -38,7 +38,7 @@ export interface Built {
 
 export const releaseList = (context: Context): Promise<ReleaseListing[]> => listReleases(context);
 
-/** Fills the cache, so that a later `apply` needs no network. */
+/** Fills the cache, so that a later `apply` needs no network. Renews the parts that another Slipway made otherwise. */
 export async function releaseBuild(context: Context, wanted: BuildRequest): Promise<Built> {
   const { cluster, attachments } = wanted.spec
     ? await attachFiles(wanted.spec)
@@ -46,7 +46,8 @@ export async function releaseBuild(context: Context, wanted: BuildRequest): Prom
   const source = wanted.source ?? cluster.spec.release.source ?? defaultSource(true, context.env);
   const version = resolveVersion(source, wanted.version ?? cluster.spec.kubernetes.version);
   const architecture = wanted.architecture ?? hostArchitecture();
-  const request = releaseRequest({ cluster, attachments, version, releaseSource: source }, architecture);
+  const record = { cluster, attachments, version, releaseSource: source };
+  const request = { ...releaseRequest(record, architecture), current: true };
   context.emit({
     type: 'note',
     message: `Building Kubernetes ${version} for ${architecture} from the ${source} source.`,

@@ -10,6 +10,7 @@ import { openProvider } from '../providers/index.ts';
 import type { Infrastructure, Inventory, Machine, Neighbour, Provider } from '../providers/provider.ts';
 import { ensureRelease } from '../release/index.ts';
 import type { Architecture, Release } from '../release/release.ts';
+import { withTags } from '../release/other-tags.ts';
 import { underRepository } from '../release/repository.ts';
 import { unfinishedMove } from '../state/errors.ts';
 import type { ClusterRecord, MachineRecord } from '../state/record.ts';
@@ -217,9 +218,8 @@ export class Session {
     const request = releaseRequest({ ...this.record, version }, architecture);
     return this.#releases.get(`${architecture} ${version} ${etcdTag} ${request.kubeVip}`, async () => {
       const release = await ensureRelease(this.context, request, task);
-      if (!etcdTag) return release;
-      const { withEtcd } = await import('../release/other-etcd.ts');
-      return withEtcd(this.context, request, release, etcdTag, task);
+      const tags = { ...this.record.imageTags?.[version], ...(etcdTag && { etcd: etcdTag }) };
+      return withTags(this.context, request, release, tags, task);
     });
   }
 

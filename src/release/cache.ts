@@ -13,8 +13,10 @@ export type Bytes = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 /** A manifest in the cache: a release, or a part that releases share. `T` is JSON in which artifacts stand for blobs. */
 export interface Entry<T> {
   readonly name: string;
-  /** Sums up how it is made. A manifest that was made another way counts as absent. */
+  /** Sums up how it is made. A manifest that was made another way counts as absent, unless the entry `accepts` it. */
   readonly recipe: string;
+  /** What another Slipway made by its own recipe: any such manifest, or only one from an archive. */
+  readonly accepts?: 'any' | 'imported' | undefined;
   /** Never set: it only carries the type. */
   readonly content?: T;
 }
@@ -111,8 +113,13 @@ export class Cache {
   }
 
   /** The entry's content, if it is there and every blob in it is whole. */
-  async load<T>({ name, recipe }: Entry<T>): Promise<T | undefined> {
-    let manifest: { format?: unknown; recipe?: unknown; sha256?: unknown; content?: T } | null;
+  async load<T>(wanted: Entry<T>): Promise<T | undefined> {
+    return (await this.read(wanted))?.content;
+  }
+
+  /** The same, with the recipe that it was made by. */
+  async read<T>({ name, recipe, accepts }: Entry<T>): Promise<{ recipe: string; content: T } | undefined> {
+    let manifest: { format?: unknown; recipe: string; imported?: unknown; sha256?: unknown; content?: T } | null;
     try {
       manifest = JSON.parse(await readFile(this.#manifestPath(name), 'utf8'), (_, item: unknown) =>
         isBlob(item) ? { ...item, path: this.#blobPath(item.sha256) } : item,
@@ -121,16 +128,18 @@ export class Cache {
       if (error instanceof SyntaxError || ['ENOENT', 'ENOTDIR'].includes(codeOf(error) ?? '')) return undefined;
       throw error;
     }
-    if (manifest?.format !== MANIFEST_FORMAT || manifest.recipe !== recipe || !manifest.content) return undefined;
+    if (manifest?.format !== MANIFEST_FORMAT || !manifest.content) return undefined;
+    const isAccepted = accepts === 'any' || (accepts === 'imported' && manifest.imported === true);
+    if (manifest.recipe !== recipe && !isAccepted) return undefined;
     if (manifest.sha256 !== sha256Of(relocatable(manifest.content))) return undefined;
     const whole = await Promise.all(artifactsIn(manifest.content).map((artifact) => this.verify(artifact)));
-    return whole.every(Boolean) ? manifest.content : undefined;
+    return whole.every(Boolean) ? { recipe: manifest.recipe, content: manifest.content } : undefined;
   }
 
-  async save<T>({ name, recipe }: Entry<T>, content: T, scratch: string): Promise<T> {
+  async save<T>({ name, recipe }: Entry<T>, content: T, scratch: string, origin?: { imported: true }): Promise<T> {
     const partial = join(scratch, randomUUID());
     const sha256 = sha256Of(relocatable(content));
-    await writeFile(partial, `${relocatable({ format: MANIFEST_FORMAT, recipe, sha256, content })}\n`);
+    await writeFile(partial, `${relocatable({ format: MANIFEST_FORMAT, recipe, ...origin, sha256, content })}\n`);
     await mkdir(dirname(this.#manifestPath(name)), { recursive: true });
     await rename(partial, this.#manifestPath(name));
     return content;

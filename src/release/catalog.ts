@@ -20,6 +20,18 @@ export interface ReleaseDescription {
   readonly references: Readonly<Record<ImageName, string>>;
 }
 
+/** The images whose tags come from the version table, and so may be others in another Slipway. */
+export const TAGGED_IMAGES = ['etcd', 'coredns', 'pause', 'probe'] as const;
+export type ImageTags = Partial<Record<(typeof TAGGED_IMAGES)[number], string>>;
+
+export const tagsOf = (references: Readonly<Partial<Record<string, string>>>): ImageTags =>
+  Object.fromEntries(
+    TAGGED_IMAGES.flatMap((name) => {
+      const tag = references[name]?.split(':').at(-1);
+      return tag === undefined ? [] : [[name, tag]];
+    }),
+  );
+
 export const hostArchitecture = (): Architecture => (process.arch === 'arm64' ? 'arm64' : 'amd64');
 
 /** `forLocal` is also true for `release build`. */
@@ -60,13 +72,13 @@ export function tableRow(version: string): MinorVersions {
   return row;
 }
 
-/** The names that a release's images will have. */
-export function describeRelease(source: ReleaseSource, version: string): ReleaseDescription {
+/** The names that a release's images will have. `tags` take the place of the table's. */
+export function describeRelease(source: ReleaseSource, version: string, tags: ImageTags = {}): ReleaseDescription {
   const row = tableRow(version);
   const upstream = source === 'upstream';
   const imageRepository = upstream ? 'registry.k8s.io' : PACKAGES_REPOSITORY;
-  const etcdTag = upstream ? row.etcdTag : PACKAGES_VERSIONS.etcdTag;
-  const corednsTag = upstream ? row.corednsTag : `v${PACKAGES_VERSIONS.coredns}`;
+  const etcdTag = tags.etcd ?? (upstream ? row.etcdTag : PACKAGES_VERSIONS.etcdTag);
+  const corednsTag = tags.coredns ?? (upstream ? row.corednsTag : `v${PACKAGES_VERSIONS.coredns}`);
   const component = (name: string): string => `${imageRepository}/${name}:v${version}`;
   return {
     imageRepository,
@@ -80,8 +92,10 @@ export function describeRelease(source: ReleaseSource, version: string): Release
       etcd: `${imageRepository}/etcd:${etcdTag}`,
       // kubeadm adds the extra folder only under its default repository.
       coredns: `${imageRepository}/${upstream ? 'coredns/' : ''}coredns:${corednsTag}`,
-      pause: `${imageRepository}/pause:${row.pauseTag}`,
-      probe: upstream ? `docker.io/library/busybox:${UPSTREAM_VERSIONS.busyboxTag}` : `${imageRepository}/probe:1`,
+      pause: `${imageRepository}/pause:${tags.pause ?? row.pauseTag}`,
+      probe: upstream
+        ? `docker.io/library/busybox:${tags.probe ?? UPSTREAM_VERSIONS.busyboxTag}`
+        : `${imageRepository}/probe:${tags.probe ?? 1}`,
     },
   };
 }

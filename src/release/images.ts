@@ -1,4 +1,6 @@
+import type { Contents } from './build.ts';
 import { Cache, entry, type Entry, sha256Of } from './cache.ts';
+import { TAGGED_IMAGES } from './catalog.ts';
 import { parseReference } from './oci/reference.ts';
 import type { Architecture, Artifact, Image } from './release.ts';
 import type { ReleaseContext } from './request.ts';
@@ -25,4 +27,17 @@ export async function cachedImages(
   const names = new Set(references.flatMap((text) => parseReference(text)?.canonical ?? []));
   const found = await Promise.all([...names].map((name) => cache.load(imageEntry(name, architecture))));
   return found.flatMap((extra) => extra?.image ?? []);
+}
+
+/** Call it before a release is stored by another recipe: the clusters that were made from the old one need its images. */
+export async function keepReplacedImages(
+  cache: Cache,
+  { name, recipe }: Pick<Entry<Contents>, 'name' | 'recipe'>,
+  scratch: string,
+): Promise<void> {
+  const replaced = await cache.read<Contents>({ name, recipe, accepts: 'any' });
+  if (!replaced || replaced.recipe === recipe) return;
+  const { images, architecture } = replaced.content;
+  for (const image of TAGGED_IMAGES.flatMap((each) => images[each] ?? []))
+    await cache.save(imageEntry(image.reference, architecture), { image, others: [] }, scratch);
 }

@@ -6,6 +6,7 @@ import type { Contents, Tools } from './build.ts';
 import { artifactsIn, Cache, relocatable, sha256Of } from './cache.ts';
 import { defaultVersions, hostArchitecture, resolveVersion } from './catalog.ts';
 import { entriesOf } from './entries.ts';
+import { keepReplacedImages } from './images.ts';
 import { checkPackages } from './packages/check.ts';
 import type { Architecture, Image, NodeBase, Release, ReleaseSource } from './release.ts';
 import { type Missing, type ReleaseContext, type ReleaseRequest, unlocked } from './request.ts';
@@ -15,8 +16,10 @@ export {
   defaultSource,
   describeRelease,
   hostArchitecture,
+  type ImageTags,
   type ReleaseDescription,
   resolveVersion,
+  tagsOf,
 } from './catalog.ts';
 export { cachedImages } from './images.ts';
 export { preferCached } from './prefer.ts';
@@ -60,10 +63,18 @@ const missingFrom = (parts: Parts, request: ReleaseRequest): Missing => ({
 
 const lacksAny = (missing: Missing): boolean => Object.values(missing).includes(true);
 
+/** A cluster may run a patch that the table once had for `packages`, so a full version is only checked for its minor. */
 const resolved = (request: ReleaseRequest): ReleaseRequest => ({
   ...request,
-  version: resolveVersion(request.source, request.version),
+  version: resolveVersion(/\.\d+\./.test(request.version) ? 'upstream' : request.source, request.version),
 });
+
+/** A version that has to be fetched also gets today's edition of the parts that versions share. */
+async function toFetch(context: ReleaseContext, wanted: ReleaseRequest): Promise<ReleaseRequest> {
+  const request = resolved(wanted);
+  const isCached = await new Cache(context.cacheDirectory).load(entriesOf(request).contents);
+  return isCached ? request : { ...request, current: true };
+}
 
 /** The release, if the cache has all of it undamaged. Uses no network. */
 export async function findRelease(context: ReleaseContext, request: ReleaseRequest): Promise<Release | undefined> {
@@ -86,7 +97,7 @@ export async function checkRelease(
   wanted: ReleaseRequest,
   signal: AbortSignal,
 ): Promise<Finding[]> {
-  const request = resolved(wanted);
+  const request = await toFetch(context, wanted);
   const missing = await missingParts(context, request);
   if (!lacksAny(missing)) return [];
   if (request.source === 'packages') return checkPackages(request, context.env, missing);
@@ -99,9 +110,9 @@ export async function checkRelease(
 
 /** The release from the cache, after building or downloading whatever it lacks. */
 export async function ensureRelease(context: ReleaseContext, wanted: ReleaseRequest, task: Task): Promise<Release> {
-  const request = resolved(wanted);
-  const cached = await findRelease(context, request);
+  const cached = await findRelease(context, wanted);
   if (cached) return cached;
+  const request = await toFetch(context, wanted);
   const fromPackages = request.source === 'packages';
   if (fromPackages) refuseOnErrors(checkPackages(request, context.env, await missingParts(context, request)));
   const [{ startBuild }, { buildRelease }] = await Promise.all([
@@ -111,7 +122,8 @@ export async function ensureRelease(context: ReleaseContext, wanted: ReleaseRequ
   const cache = new Cache(context.cacheDirectory);
   const subject = { kind: 'Release', name: request.version };
   const open = await unlocked(request, context.env);
-  await inWorkspace(cache, task, (scratch) => {
+  await inWorkspace(cache, task, async (scratch) => {
+    if (request.current) await keepReplacedImages(cache, entriesOf(request).contents, scratch);
     const build = startBuild({ ...open, cache, scratch, signal: task.signal }, (detail) => task.progress(detail));
     return buildRelease(build, entriesOf(request));
   }).catch(unwritable(cache));

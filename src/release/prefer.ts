@@ -1,6 +1,6 @@
 import { versionsOf } from '../spec/versions.ts';
 import { Cache } from './cache.ts';
-import { defaultSource, defaultVersions, hostArchitecture, resolveVersion } from './catalog.ts';
+import { defaultSource, hostArchitecture, resolveVersion } from './catalog.ts';
 import { entriesOf } from './entries.ts';
 import type { Architecture, ReleaseSource } from './release.ts';
 import type { ReleaseContext } from './request.ts';
@@ -26,7 +26,6 @@ export async function preferCached(
     const key = { source: source as ReleaseSource, version, architecture: architecture as Architecture };
     const fits =
       source === (wish.source ?? source) &&
-      (source === 'upstream' || defaultVersions('packages').includes(version)) &&
       (wanted === undefined || (wanted.includes('.') && `${version}.`.startsWith(`${wanted}.`))) &&
       (!wish.local || architecture === hostArchitecture());
     return fits ? [key] : [];

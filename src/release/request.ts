@@ -33,6 +33,8 @@ export interface ReleaseRequest {
   readonly nodeBase: boolean;
   /** Also get `upstream`'s kube-vip image, which lives on a registry that nothing else needs. */
   readonly kubeVip?: boolean | undefined;
+  /** Cached parts that were made by another version table or recipe than this Slipway's are made anew. */
+  readonly current?: boolean | undefined;
   readonly mirrors?: Mirrors | undefined;
   /** PEM certificates to trust beside the usual ones. */
   readonly ca?: string | undefined;

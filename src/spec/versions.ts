@@ -19,6 +19,7 @@ type Row = [
   containerd: string,
 ];
 
+// Any value may change, since a cluster records its images' tags. No row may go: clusters and archives of its minor exist.
 // prettier-ignore
 const ROWS: Readonly<Record<string, Row>> = {
   //       upstream   packages   etcd        CoreDNS    pause     containerd

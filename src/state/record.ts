@@ -57,6 +57,8 @@ const record = z.object({
   version: tag,
   /** Takes the place of the release's etcd, as the step that etcd requires before its next minor. */
   etcdTag: tag.optional(),
+  /** By version of Kubernetes: the tags of its images that do not follow from it. A later version table leaves them be. */
+  imageTags: z.record(tag, z.object({ etcd: tag, coredns: tag, pause: tag, probe: tag }).partial()).optional(),
   /** Where an upgrade will end. */
   targetVersion: tag.optional(),
   /** Set while the machines move to `version`. Once that is `committed`, there is no way back. */

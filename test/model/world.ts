@@ -272,7 +272,8 @@ export class World {
   /** Without a spec it reads the stored one again, as each run does. Returns the findings. */
   async edit(spec?: object, request: object = {}) {
     const file = spec && { cluster: clusterOf(spec), directory: '/', warnings: [], locate: () => undefined };
-    const { record, findings } = await desiredRecord({} as any, { spec: file, ...request } as any, this.record);
+    const context = { cacheDirectory: '/nonexistent', env: {} };
+    const { record, findings } = await desiredRecord(context as any, { spec: file, ...request } as any, this.record);
     this.record = record;
     return findings;
   }

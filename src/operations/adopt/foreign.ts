@@ -11,6 +11,7 @@ import { CARRIED_LIMITS, readCarried } from '../../kubeadm/carried.ts';
 import { API_PORT } from '../../kubeadm/config.ts';
 import { refuseOnErrors } from '../../model/error.ts';
 import { clusterSubject, type Finding, isError, machineSubject, type Subject } from '../../model/finding.ts';
+import { describeRelease } from '../../release/index.ts';
 import type { Attached } from '../../spec/attachments.ts';
 import { cloudOf, groupsOf, providerName } from '../../spec/groups.ts';
 import type { LoadedSpec } from '../../spec/load.ts';
@@ -18,6 +19,7 @@ import type { Cluster } from '../../spec/schema.ts';
 import type { CarriedFile, Inherited } from '../../state/adopted.ts';
 import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
 import type { Context } from '../context.ts';
+import { tagsAtHand } from '../image-tags.ts';
 import { findGroup, sharesAddress } from '../roster.ts';
 import { configuredStamp, coreStamp, isAsAdopted } from '../stamps.ts';
 import { findBindings, groupsByName } from './binding.ts';
@@ -183,6 +185,11 @@ export async function readForeign(approach: Approach, task: Task): Promise<Candi
   refuseOnErrors(findings);
   const machines = rosterOf(description, cluster);
   const { host, port } = cluster.spec.endpoint ?? { host: machines[0]?.addresses?.[0] ?? '', port: API_PORT };
+  const tags = {
+    ...(await tagsAtHand(approach.context, releaseSource, description.version)),
+    // The running etcd was compared with the table's, and a cached release may have another.
+    etcd: describeRelease(releaseSource, description.version).etcdTag,
+  };
   const record: ClusterRecord = {
     id,
     createdAt: new Date().toISOString(),
@@ -192,6 +199,7 @@ export async function readForeign(approach: Approach, task: Task): Promise<Candi
     attachments: file?.attachments ?? {},
     version: description.version,
     ...(description.etcdTag && { etcdTag: description.etcdTag }),
+    imageTags: { [description.version]: tags },
     releaseSource,
     proxyMode: cluster.spec.kubernetes.kubeProxy.mode ?? 'iptables',
     providerMemory: { ...explorer.memory },

@@ -9,14 +9,13 @@ import { machineSubject } from '../../model/finding.ts';
 import { backUp, changedPaths, dropBackup, restoreBackup } from '../../node/backup.ts';
 import { filesFor, unpinImages } from '../../node/install.ts';
 import { activateFiles, stageFiles, stageImages } from '../../node/staging.ts';
-import { describeRelease } from '../../release/index.ts';
 import { referenceUnder } from '../../release/repository.ts';
 import type { MachineRecord } from '../../state/record.ts';
 import type { Roll } from '../planner/work.ts';
 import { isEtcdMember } from '../roster.ts';
 import type { Session } from '../session.ts';
 import { isAsAdopted } from '../stamps.ts';
-import { crossesEtcdMinor, withoutHop } from '../versions.ts';
+import { crossesEtcdMinor, imagesAt, withoutHop } from '../versions.ts';
 import { configure } from './control-plane.ts';
 import { commitHop } from './hops.ts';
 import { imagesOn, prepare } from './nodes.ts';
@@ -72,11 +71,11 @@ class Rolling {
   }
 
   async #unpinEarlierImages(): Promise<void> {
-    const { releaseSource, version, cluster } = this.#session.record;
+    const { version, cluster } = this.#session.record;
     // An adopted machine's containerd goes on using the sandbox image that its own configuration names.
     const { adopted } = (await this.#session.facts(this.#machine, this.#task.signal)).stamps;
     const referencesOf = (of: string): string[] =>
-      Object.entries(describeRelease(releaseSource, of).references)
+      Object.entries(imagesAt(this.#session.record, of).references)
         .filter(([name]) => !(adopted && name === 'pause'))
         .map(([name, reference]) => referenceUnder(cluster.spec.release.imageRepository, name, reference));
     const earlier = referencesOf(this.#from).filter((reference) => !referencesOf(version).includes(reference));

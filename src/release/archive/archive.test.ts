@@ -103,7 +103,9 @@ test('the sample of format 1 still opens', async () => {
   const file = fileURLToPath(new URL('../../../test/fixtures/formats/release-archive-1.tar', import.meta.url));
   const [archive, into] = [await openArchive(file), await emptyCache()];
   expect(archive.listing).toMatchObject({ source: 'upstream', version: '1.33.1', architectures: ['amd64'] });
-  await importArchive(into, file, archive, task);
+  await take(into, file);
+  const { contents } = entriesOf({ ...archive.listing, architecture: 'amd64' });
+  expect(await new Cache(into.cacheDirectory).load(contents)).toMatchObject({ version: '1.33.1' });
   expect(await cachedImages(into, ['web:1'], 'amd64')).toHaveLength(1);
 });
 
@@ -152,13 +154,13 @@ describe('a bad archive is refused and leaves nothing', () => {
     }
   });
 
-  test('made of other parts, or naming a file outside the cache', async () => {
+  test('with a part that no release has, or naming a file outside the cache', async () => {
     const { file, listing } = await exported();
     const rewritten = async (change: object) => {
       await writeArchive(file, { ...listing, entries: listing.entries.map((it) => ({ ...it, ...change })) }, task);
       return take(await emptyCache(), file);
     };
-    await expect(rewritten({ recipe: 'older' })).rejects.toMatchObject({ code: 'ARCHIVE_INCOMPATIBLE' });
+    await expect(rewritten({ name: 'later-part' })).rejects.toMatchObject({ code: 'ARCHIVE_INCOMPATIBLE' });
     await expect(rewritten({ name: 'image-/../../x' })).rejects.toMatchObject({ code: 'ARCHIVE_DAMAGED' });
   });
 });

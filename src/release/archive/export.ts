@@ -58,8 +58,8 @@ export async function listingOf(context: ReleaseContext, selection: Selection): 
     ];
   });
   const entries = [...new Map(wanted.map((entry) => [entry.name, entry])).values()].map(async (entry) => {
-    const content = await cache.load(entry);
-    if (content) return { name: entry.name, recipe: entry.recipe, content: { ...content } };
+    const found = await cache.read(entry);
+    if (found) return { name: entry.name, recipe: found.recipe, content: { ...found.content } };
     throw new SlipwayError(`Files in ${cache.directory} changed during the export.`, {
       code: 'RELEASE_CACHE_CHANGED',
       fix: 'Repeat the command.',

@@ -6,6 +6,7 @@ import { writeAtomically } from '../../util/files.ts';
 import { quoted } from '../../util/text.ts';
 import { Cache, type Entry } from '../cache.ts';
 import { entriesOf } from '../entries.ts';
+import { keepReplacedImages } from '../images.ts';
 import { installerEntry } from '../installer/recipe.ts';
 import type { Artifact } from '../release.ts';
 import type { ReleaseContext } from '../request.ts';
@@ -14,18 +15,16 @@ import { archiveError, damaged, type Listing, type OpenArchive } from './format.
 
 const downloadsFolder = (cacheDirectory: string): string => join(cacheDirectory, 'addons');
 
-/** Refuses a release that the cache would take for absent, after which `apply` would go to the network. */
+/** Refuses what only a later Slipway can use. An earlier one's parts are welcome, whatever their recipes. */
 export function checkUsable(file: string, { source, version, architectures, entries }: Listing): void {
-  const fix = 'Export and import with the same version of Slipway.';
+  const fix = 'Import it with the Slipway that exported it, or a newer one.';
   const mismatch = (complaint: string): Error => archiveError(file, 'ARCHIVE_INCOMPATIBLE', complaint, fix);
   if (!versionsOf(version)) throw mismatch(`holds Kubernetes ${version}, which this Slipway does not support`);
   const own = architectures.map((architecture) => entriesOf({ source, version, architecture }));
   const usable: Entry<unknown>[] = [...own.flatMap((parts) => Object.values(parts)), installerEntry()];
-  const recipes = new Map(usable.map(({ name, recipe }) => [name, recipe]));
-  for (const { name, recipe } of entries) {
-    if (recipes.has(name) && recipes.get(name) !== recipe)
-      throw mismatch(`holds a ${name} of other parts than this Slipway uses`);
-    const known = recipes.has(name) || name.startsWith('image-') || name.startsWith(`tools-${source}-${version}-`);
+  const names = new Set(usable.map(({ name }) => name));
+  for (const { name } of entries) {
+    const known = names.has(name) || name.startsWith('image-') || name.startsWith(`tools-${source}-${version}-`);
     if (!known) throw mismatch(`holds ${quoted(name)}, which is no part of its release`);
   }
   const absent = own.find(({ contents }) => !entries.some(({ name }) => name === contents.name));
@@ -60,9 +59,14 @@ export function importArchive(context: ReleaseContext, file: string, archive: Op
       });
     }
     for (const blob of staged.values()) await cache.adopt(blob);
+    for (const architecture of listing.architectures) {
+      const { name } = entriesOf({ ...listing, architecture }).contents;
+      const next = listing.entries.find((each) => each.name === name);
+      if (next) await keepReplacedImages(cache, next, scratch);
+    }
     const isRelease = ({ name }: { name: string }): number => Number(name.startsWith(`${listing.source}-`));
     for (const { name, recipe, content } of listing.entries.toSorted((a, b) => isRelease(a) - isRelease(b))) {
-      await cache.save({ name, recipe }, content, scratch);
+      await cache.save({ name, recipe }, content, scratch, { imported: true });
     }
   }).catch(unwritable(cache));
 }

@@ -33,5 +33,8 @@ export const scripts = (): Record<string, string> => ({
   ),
 });
 
-export const installerEntry = (): Entry<Installer> =>
-  entry('installer-amd64', [REVISION, PACKAGES_VERSIONS.debianSuite, PACKAGES, scripts()]);
+/** An imported installer is used as it is, so the boot server must go on answering those of earlier Slipways. */
+export const installerEntry = (): Entry<Installer> => ({
+  ...entry<Installer>('installer-amd64', [REVISION, PACKAGES_VERSIONS.debianSuite, PACKAGES, scripts()]),
+  accepts: 'imported',
+});

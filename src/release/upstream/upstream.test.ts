@@ -20,7 +20,7 @@ import {
 } from '../index.ts';
 import { MEDIA_TYPES } from '../oci/image.ts';
 import { tarOf } from '../oci/tar.ts';
-import { withEtcd } from '../other-etcd.ts';
+import { withTags } from '../other-tags.ts';
 import { checksumIn } from './downloads.ts';
 import { Http, smallBody } from './http.ts';
 
@@ -151,13 +151,13 @@ describe('downloading', () => {
   test('puts another tag of etcd in a release, and pulls it once', async () => {
     const { ensure, context, request, requests } = await upstream();
     const release = await ensure();
-    const bridged = await withEtcd(context, request, release, '3.5.32-0', task);
+    const bridged = await withTags(context, request, release, { etcd: '3.5.32-0' }, task);
     expect(bridged).toMatchObject({
       etcdTag: '3.5.32-0',
       images: { etcd: { reference: 'registry.k8s.io/etcd:3.5.32-0' } },
     });
     expect(requests.splice(0)).toContain('/v2/etcd/manifests/3.5.32-0');
-    expect([await withEtcd(context, request, release, '3.5.32-0', task), requests]).toEqual([bridged, []]);
+    expect([await withTags(context, request, release, { etcd: '3.5.32-0' }, task), requests]).toEqual([bridged, []]);
   });
 
   test('logs in for a token, and names a refusal without the password', async () => {
