@@ -48,7 +48,8 @@ export function pushImages(
     const jobs = bundles.map((bundle) => {
       const { host, canonical } = bundle.reference;
       // With no mirror, a Repository would be the public registry itself.
-      const repository = (registries[host] ?? registries['*']) ? new Repository(http, canonical, to) : undefined;
+      const repository =
+        (registries[host] ?? registries['*']) ? new Repository(http, canonical, to, 'pull,push') : undefined;
       const name = repository && `${repository.location}${bundle.reference.digest ? '@' : ':'}${repository.tag}`;
       return { bundle, repository, name };
     });
@@ -110,7 +111,9 @@ class Upload {
     for (const child of children.blobs) await this.#http.retrying(() => this.#blob(this.#find(child.digest)));
     const response = await this.#http.retrying(() => this.#expect(201, `manifests/${name}`, put(blob, mediaType)));
     const stored = response.header('docker-content-digest') ?? digest;
-    if (stored !== digest) throw unexpectedAnswer(response.url, `was stored as ${quoted(stored)}, not as ${digest}`);
+    // A registry may name it by another algorithm.
+    if (stored.startsWith('sha256:') && stored !== digest)
+      throw unexpectedAnswer(response.url, `was stored as ${quoted(stored)}, not as ${digest}`);
   }
 
   async #blob(blob: Blob): Promise<void> {

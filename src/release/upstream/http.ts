@@ -2,6 +2,7 @@ import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Dispatcher, request } from 'undici';
 import { codeOf, isTransient, messageOf, type Problem, SlipwayError } from '../../model/error.ts';
+import type { Evidence } from '../../model/finding.ts';
 import { abortable } from '../../util/deadline.ts';
 import { pauseAskedBy } from '../../util/retry-after.ts';
 import type { Bytes } from '../cache.ts';
@@ -172,24 +173,27 @@ function networkError(url: URL, what: string, cause: unknown): SlipwayError {
   });
 }
 
-export async function expectSuccess(response: Response): Promise<Response> {
+export async function expectSuccess(response: Response, evidence?: readonly Evidence[]): Promise<Response> {
   const { url, status } = response;
   if (status >= 200 && status < 300) return response;
   await response.discard();
   if (status === 404) {
     throw downloadError(url, `${shown(url)} does not exist.`, {
       code: 'DOWNLOAD_NOT_FOUND',
+      evidence,
       fix: 'Check that this version has been released and, if this is a mirror, that it carries the file.',
     });
   }
   if ([401, 403, 407].includes(status)) {
     throw downloadError(url, `Access to ${shown(url)} was refused (HTTP ${status}).`, {
       code: 'DOWNLOAD_DENIED',
+      evidence,
       fix: `Check the user name and password for ${status === 407 ? 'the proxy' : url.host}.`,
     });
   }
   throw downloadError(url, `${shown(url)} answered HTTP ${status}.`, {
     code: 'DOWNLOAD_FAILED',
+    evidence,
     fix: 'Repeat the command later, or name a mirror in spec.release.mirrors.',
     transient: status >= 500 || status === 429 || status === 408,
   });
