@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { codeOf } from '../model/error.ts';
 import { openRoutes, type Routes } from '../release/upstream/routes.ts';
 import type { Environment } from '../util/process.ts';
 import { describeSize } from '../util/text.ts';
@@ -42,6 +43,7 @@ export class Bucket {
   readonly #transport: Transport;
   readonly #routes: Routes;
   readonly #options: BucketOptions;
+  #wantsBareEtags = false;
 
   private constructor(name: string, transport: Transport, routes: Routes, options: BucketOptions) {
     this.name = name;
@@ -107,19 +109,25 @@ export class Bucket {
     const base = { verb: 'write', key };
     let uploadId: string | undefined;
     const parts: string[] = [];
+    let size = 0;
     try {
       for await (const body of inParts(content instanceof Uint8Array ? [content] : content, partBytes)) {
         if (uploadId === undefined && body.length < partBytes) return void (await this.#write({ key, body }, signal));
         if (body.length === 0) break;
         uploadId ??= await this.#beginUpload(key, signal);
+        size += body.length;
         const partNumber = String(parts.length + 1);
         const etag = await this.#write({ key, body, query: { partNumber, uploadId } }, signal);
         const escaped = etag?.replace(/[&<]/g, (mark) => `&#${mark.charCodeAt(0)};`);
         parts.push(`<Part><PartNumber>${partNumber}</PartNumber><ETag>${escaped}</ETag></Part>`);
       }
       const body = Buffer.from(`<CompleteMultipartUpload>${parts.join('')}</CompleteMultipartUpload>`);
-      const call: Call = { ...base, method: 'POST', query: { uploadId: uploadId ?? '' }, body };
-      await transport.retrying(signal, () => transport.xml(call, 'CompleteMultipartUploadResult', signal));
+      const headers = { 'content-type': 'application/xml' };
+      await this.#complete(
+        { ...base, method: 'POST', query: { uploadId: uploadId ?? '' }, headers, body },
+        size,
+        signal,
+      );
     } catch (error) {
       if (uploadId === undefined) throw error;
       // Parts that are left behind cannot be seen, but are paid for.
@@ -135,9 +143,26 @@ export class Bucket {
    * Writes only if the object still has this ETag or, with none given, does not exist. Returns the new ETag, or nothing
    * if the condition failed.
    */
-  swap(key: string, body: Uint8Array, etag: string | undefined, signal: AbortSignal): Promise<string | undefined> {
-    const headers: Call['headers'] = etag === undefined ? { 'if-none-match': '*' } : { 'if-match': etag };
-    return this.#write({ key, body, headers, expected: isUnmet }, signal);
+  async swap(
+    key: string,
+    body: Uint8Array,
+    etag: string | undefined,
+    signal: AbortSignal,
+  ): Promise<string | undefined> {
+    const write = (headers: Call['headers']): Promise<string | undefined> =>
+      this.#write({ key, body, headers, expected: isUnmet }, signal);
+    if (etag === undefined) return write({ 'if-none-match': '*' });
+    const bare = etag.replaceAll('"', '');
+    if (this.#wantsBareEtags) return write({ 'if-match': bare });
+    const written = await write({ 'if-match': etag });
+    if (written !== undefined || bare === etag) return written;
+    // Some servers that are built on Ceph take the quotes for part of the ETag, and so refuse the right one.
+    const found = await this.get(key, signal);
+    if (found) await startOf(found.body, 1);
+    if (found?.etag !== etag) return undefined;
+    const second = await write({ 'if-match': bare });
+    this.#wantsBareEtags ||= second !== undefined;
+    return second;
   }
 
   /** Every object whose key begins with the prefix. */
@@ -173,6 +198,17 @@ export class Bucket {
     const id = textOf(result, 'UploadId');
     if (!id) throw this.#notS3(call);
     return id;
+  }
+
+  #complete(call: Call, size: number, signal: AbortSignal): Promise<void> {
+    return this.#transport.retrying(signal, async (attempt) => {
+      await this.#transport.xml(call, 'CompleteMultipartUploadResult', signal).catch(async (error: unknown) => {
+        // An attempt whose answer was lost may have completed the upload, which then no longer exists.
+        const mayBeDone = attempt > 1 && codeOf(error) === 'S3_UPLOAD_GONE';
+        const found = mayBeDone ? await this.list(call.key, signal) : [];
+        if (!found.some((object) => object.key === call.key && object.size === size)) throw error;
+      });
+    });
   }
 
   #write(

@@ -69,6 +69,15 @@ export function refusalError({ verb, place, origin, region }: Attempted, refusal
       'Check or renew the credentials.',
     );
   }
+  if (code === 'NoSuchUpload')
+    return error('S3_UPLOAD_GONE', 'the server has dropped the upload', 'Repeat the command.');
+  if (code === 'InvalidObjectState') {
+    return error(
+      'S3_ARCHIVED',
+      'it has been moved to an archive storage class',
+      'Bring it back with `aws s3api restore-object`, and repeat the command once that has finished.',
+    );
+  }
   if (status === 407) return error('PROXY_DENIED', 'the proxy refused', "Check the proxy's user name and password.");
   if (status === 401 || status === 403) {
     return error(

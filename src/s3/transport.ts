@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { AwsV4Signer } from 'aws4fetch';
 import { XMLParser } from 'fast-xml-parser';
@@ -38,6 +39,7 @@ export interface Patience {
 type Element = Record<string, unknown>;
 
 const MAX_XML_BYTES = 8 * 2 ** 20;
+const PIECE_BYTES = 2 ** 16;
 const parser = new XMLParser({ parseTagValue: false, trimValues: false, removeNSPrefix: true, htmlEntities: true });
 
 export const textOf = (element: unknown, name: string): string | undefined => {
@@ -113,6 +115,8 @@ export class Transport {
     const document = await documentOf(answer);
     const about = this.about(call);
     if (document['Error']) throw refusalError(about, refusalOf(500, answer, document['Error']));
+    if (Object.keys(document).every((name) => name === '?xml') && call.method === 'POST')
+      throw networkError(about, new Error('the answer ended before its result'));
     if (document[root] === undefined) throw notS3(about.place, about.origin);
     return document[root] as Element;
   }
@@ -154,8 +158,8 @@ export class Transport {
     const response = await abortable(
       request(url, {
         method,
-        headers: Object.fromEntries(signed.headers),
-        body,
+        headers: { ...Object.fromEntries(signed.headers), ...(body && { 'content-length': String(body.length) }) },
+        body: body && body.length > PIECE_BYTES ? Readable.from(piecesOf(body)) : body,
         signal,
         headersTimeout: stallMs,
         bodyTimeout: stallMs,
@@ -177,6 +181,11 @@ export class Transport {
     const answer = { refused: false, serverTime: timeOf(header('date')), header, body: chunks(), discard };
     return { status: response.statusCode, answer };
   }
+}
+
+/** The limit on silence begins anew with each piece that leaves. A body in one piece would have to leave within it. */
+function* piecesOf(body: Uint8Array): Iterable<Uint8Array> {
+  for (let start = 0; start < body.length; start += PIECE_BYTES) yield body.subarray(start, start + PIECE_BYTES);
 }
 
 async function documentOf(answer: Answer): Promise<Element> {

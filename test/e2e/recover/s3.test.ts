@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
 import { Bucket, type BucketOptions } from '../../../src/s3/bucket.ts';
 import type { S3Settings } from '../../../src/s3/settings.ts';
-import { startRelay } from '../../bed/relay.ts';
+import { type Meddle, startRelay } from '../../bed/relay.ts';
 import { startS3, type TestS3 } from '../../bed/s3.ts';
 
 const { signal } = new AbortController();
@@ -97,6 +97,58 @@ test('a conditional write whose answer is lost counts as done, and a busy server
   };
   const etag = await relayed.swap('unanswered', bytes('once'), undefined, signal);
   expect([etag]).toEqual([(await bucket.read('unanswered', MiB, signal))!.etag]);
+});
+
+test('a server that takes the quotes for part of an ETag still lets only the right one write', async () => {
+  const conditions: string[] = [];
+  relay.meddle = async ({ method, headers }, response, pass) => {
+    const condition = method === 'PUT' && headers['if-match'];
+    if (condition) conditions.push(condition);
+    if (!condition || !condition.includes('"')) return pass();
+    response.writeHead(412).end(refusal('PreconditionFailed'));
+  };
+  const other = await open({ endpoint: relay.endpoint });
+  const first = await other.swap('bare', bytes('1'), undefined, signal);
+  expect([await other.swap('bare', bytes('x'), '"0123"', signal), conditions]).toEqual([undefined, ['"0123"']]);
+  const second = await other.swap('bare', bytes('2'), first, signal);
+  expect(await other.swap('bare', bytes('x'), first, signal)).toBeUndefined();
+  await other.swap('bare', bytes('3'), second, signal);
+  expect([await textAt('bare'), conditions.length]).toEqual(['3', 5]);
+});
+
+describe('the completion of a large upload', () => {
+  const content = randomBytes(5 * MiB + 1);
+  /** Gives the requests for a completion to these, in turn, and any further one to the server. */
+  function answerBy(...answers: Meddle[]): void {
+    relay.meddle = (request, response, pass) => {
+      const answer = request.method === 'POST' && request.url!.includes('uploadId') && answers.shift();
+      return answer ? answer(request, response, pass) : pass();
+    };
+  }
+  const gone: Meddle = async (_, response) => void response.writeHead(404).end(refusal('NoSuchUpload'));
+
+  test('counts as done if its answer was lost, and the object is there', async () => {
+    answerBy(async (_, response, pass) => void (await pass(), response.destroy()), gone);
+    await relayed.put('completed', content, signal);
+    expect((await bucket.read('completed', 6 * MiB, signal))!.body.equals(content)).toBe(true);
+    answerBy(async (_, response) => void response.destroy(), gone);
+    await expect(relayed.put('dropped', content, signal)).rejects.toMatchObject({ code: 'S3_UPLOAD_GONE' });
+  });
+
+  test('is repeated after a 200 with an error or only blanks in it, and may begin with blanks', async () => {
+    answerBy(
+      async (_, response) => void response.end(`  \n${refusal('InternalError')}`),
+      async (_, response) => void response.end('<?xml version="1.0"?>\n   '),
+      async (_, response, pass) => void response.end(`  \n${await buffer(await pass())}`),
+    );
+    await relayed.put('late', content, signal);
+    expect((await bucket.list('late', signal)).map(({ size }) => size)).toEqual([content.length]);
+  });
+});
+
+test('a backup that a lifecycle rule has archived is not taken for a lack of rights', async () => {
+  relay.meddle = async (_, response) => void response.writeHead(403).end(refusal('InvalidObjectState'));
+  await expect(relayed.get('cold', signal)).rejects.toMatchObject({ code: 'S3_ARCHIVED' });
 });
 
 test('TLS is verified', async () => {
