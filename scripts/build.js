@@ -9,6 +9,15 @@ const manifestOf = (folder) => JSON.parse(readFileSync(join(folder, 'package.jso
 /** Every command loads these. As 180 separate files they take longer than all the rest of `validate`. */
 const INLINED = ['commander', 'yaml', 'zod'];
 
+/** Of inlined CommonJS, `import()` would give only a default export, and only in the built program. */
+const staticOnly = {
+  name: 'static-only',
+  setup: ({ onResolve }) =>
+    onResolve({ filter: new RegExp(`^(${INLINED.join('|')})$`) }, ({ kind, path }) =>
+      kind === 'dynamic-import' ? { errors: [{ text: `Import "${path}" at the top of the file.` }] } : undefined,
+    ),
+};
+
 const common = { bundle: true, format: 'esm', write: false, logLevel: 'warning' };
 const results = await Promise.all([
   build({
@@ -21,6 +30,7 @@ const results = await Promise.all([
     splitting: true,
     chunkNames: 'chunks/[name]-[hash]',
     external: Object.keys(manifestOf('.').dependencies).filter((name) => !INLINED.includes(name)),
+    plugins: [staticOnly],
     // The inlined CommonJS asks for nothing but Node's own modules.
     banner: { js: 'const require = process.getBuiltinModule;' },
   }),

@@ -1,6 +1,7 @@
 import type { RequestOptions } from 'node:https';
 import { dirname, resolve } from 'node:path';
 import type { KubeConfig } from '@kubernetes/client-node';
+import { parseDocument } from 'yaml';
 import { messageOf, type SlipwayError } from '../model/error.ts';
 import { decodeText, fileError, readBounded } from '../util/text.ts';
 import type { Connection } from './connection.ts';
@@ -68,7 +69,7 @@ export const currentContextOf = async (file: string): Promise<string | undefined
 
 async function load(file: string): Promise<KubeConfig> {
   const text = decodeText(await readBounded(file, MAX_BYTES), file);
-  const [{ KubeConfig }, { parseDocument }] = await Promise.all([import('@kubernetes/client-node'), import('yaml')]);
+  const { KubeConfig } = await import('@kubernetes/client-node');
   const document = parseDocument(text);
   const [flaw] = document.errors;
   // The parser's own message quotes the line, which may hold a key.

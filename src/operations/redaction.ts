@@ -1,4 +1,5 @@
 import { dirname, resolve } from 'node:path';
+import { parse } from 'yaml';
 import { clusterSecrets, type KnownSecrets } from '../diagnosis/redact/cluster.ts';
 import { Redactor } from '../diagnosis/redact/index.ts';
 import { containerValues, credentialsIn, partsOf } from '../diagnosis/redact/values.ts';
@@ -66,7 +67,6 @@ async function recordSecrets({ record, context }: Session): Promise<string[]> {
 
 /** Those of every user in the file, and not only of the one in use. */
 async function kubeconfigSecrets(file: string): Promise<string[]> {
-  const { parse } = await import('yaml');
   const config: unknown = parse(await readSecret({ file }, {}), { logLevel: 'silent' });
   const text = JSON.stringify(config);
   const files = [...text.matchAll(/"(?:tokenFile|token-file|client-key)":"([^"]+)"/g)].map(([, path = '']) =>
