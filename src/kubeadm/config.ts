@@ -16,6 +16,9 @@ export const DISCOVERY_FILE = `${HOME}/discovery.conf`;
 export const PKI = '/etc/kubernetes/pki';
 export const API_PORT = 6443;
 
+/** At its own 20 requests a second, the controller manager spends 5 s on its controllers' accounts before any works. */
+const CONTROLLERS_RATE = { 'kube-api-qps': '100', 'kube-api-burst': '200' };
+
 export type ProxyMode = 'iptables' | 'nftables' | 'none';
 
 /** What is the same on every control plane, and does not stand in the spec. */
@@ -64,8 +67,8 @@ function clusterConfiguration(
   const { kubernetes, network } = spec;
   const gates = Object.entries(kubernetes.featureGates).map(([name, on]) => `${name}=${on}`);
   const common = gates.length > 0 ? { 'feature-gates': gates.join(',') } : {};
-  const component = (own: typeof kubernetes.scheduler): object => ({
-    extraArgs: extraArgs(node, Object.entries({ profiling: 'false', ...common, ...own.extraArgs })),
+  const component = (own: typeof kubernetes.scheduler, defaults?: object): object => ({
+    extraArgs: extraArgs(node, Object.entries({ profiling: 'false', ...defaults, ...common, ...own.extraArgs })),
     ...(own.extraVolumes && { extraVolumes: userVolumes(own) }),
   });
   const ownGates = 'feature-gates' in kubernetes.apiServer.extraArgs;
@@ -99,7 +102,7 @@ function clusterConfiguration(
       extraArgs: extraArgs(node, [...(ownGates ? [] : Object.entries(common)), ...apiServerFlags(spec)]),
       extraVolumes: apiServerVolumes(spec),
     },
-    controllerManager: component(kubernetes.controllerManager),
+    controllerManager: component(kubernetes.controllerManager, CONTROLLERS_RATE),
     scheduler: component(kubernetes.scheduler),
   };
 }
