@@ -217,7 +217,8 @@ export async function planGitOps(
         if (objects === 'unbuilt') {
           const message = `The spec is in git, and Flux is left as it is: ${place.path}/${place.namespace} needs Kustomize, which is not run for a confined spec.`;
           const fix = 'A Flux that runs applies that folder by itself. If none does, apply it with `kubectl apply -k`.';
-          return context.emit({ type: 'finding', finding: warning('FLUX_NOT_INSTALLED', message, fix) });
+          context.emit({ type: 'finding', finding: warning('FLUX_NOT_INSTALLED', message, fix) });
+          return;
         }
         const trouble = isGuest ? undefined : await install(cluster, layout, objects, patienceMs, task);
         if (trouble === undefined)
