@@ -49,9 +49,9 @@ function parameters(command: Command): string {
   };
   const rows = [
     ...command.registeredArguments.map((argument) => row(argument.name(), argument)),
-    ...command.options.map((option) =>
-      row(option.flags + (option.mandatory ? '` (required) `' : ''), option).replace(' ``', ''),
-    ),
+    ...command.options
+      .filter(({ hidden }) => !hidden)
+      .map((option) => row(option.flags + (option.mandatory ? '` (required) `' : ''), option).replace(' ``', '')),
   ];
   return rows.length > 0 ? ['| Parameter | Meaning |', '| - | - |', ...rows].join('\n') : '';
 }
