@@ -61,6 +61,8 @@ test('every command has help with examples, and every example parses', async () 
 
 test.each([
   [['aply'], 'Did you mean apply?'],
+  [['create', 'cluster'], 'Did you mean apply?'],
+  [['version'], 'Did you mean --version?'],
   [[], 'Name one of the commands'],
   [['release'], 'slipway release --help'],
   [['validate'], '--file'],
@@ -83,6 +85,15 @@ test.each([
     const { code, stdout, stderr } = await slipway(line);
     expect([code, JSON.parse(stdout).error.code, stderr]).toEqual([2, 'USAGE', '']);
   }
+});
+
+test('a file in the place of a name is told of -f, and a missing file is named once', async () => {
+  expect((await slipway(['plan', 'absent.yaml'])).stderr).toContain('put -f before');
+  expect((await slipway(['plan', '-f', 'absent.yaml'])).stderr).toContain('FILE_NOT_FOUND: absent.yaml does not');
+});
+
+test.each(['eksa', 'clusterctl', 'kubeone', 'cse'])('the help of %s has one list of examples', async (tool) => {
+  expect((await slipway([tool, '--help'])).stdout.match(/^Examples:/gm)).toHaveLength(1);
 });
 
 test('init never overwrites, and what it writes validates and converts', async () => {

@@ -15,7 +15,8 @@ export function renderFinding(finding: Finding, style: Style): string {
   const { severity, code, subject, location, message, evidence = [], fix } = finding;
   const paint = { error: style.red, warning: style.yellow, info: style.cyan }[severity];
   const named = subject.kind === 'Command' || message.includes(subject.name);
-  const where = location ? place(location) : named ? '' : describeSubject(subject);
+  const source = location ? place(location) : named ? '' : describeSubject(subject);
+  const where = message.startsWith(`${source} `) ? '' : source;
   const lines = [`${paint(`${severity} ${oneLine(code)}`)}: ${where && `${oneLine(where)}: `}${printable(message)}`];
   lines.push(...evidence.map((each) => renderEvidence(each, style)));
   if (fix) lines.push(`${style.bold('fix:')} ${printable(fix)}`);

@@ -1,7 +1,7 @@
 import { Command, CommanderError } from 'commander';
 import { TOOLS } from '../compat/index.ts';
 import { usageError } from '../model/error.ts';
-import { add, type Dispatch } from './definitions.ts';
+import type { Dispatch } from './definitions.ts';
 import { createProgram } from './program.ts';
 import { Session } from './session.ts';
 import type { Terminal } from './terminal.ts';
@@ -37,7 +37,7 @@ export async function programFor(
   const tool = Object.hasOwn(TOOLS, word) ? TOOLS[word] : undefined;
   if (!tool) return createProgram(dispatch, configure);
   const root = configure(new Command('slipway'));
-  (await tool.load())(add(root, word, tool.summary, tool.example), dispatch);
+  (await tool.load())(root.command(word).description(tool.summary), dispatch);
   return root;
 }
 
@@ -68,6 +68,17 @@ export async function runCli(session: Session): Promise<number> {
   return session.exitCode;
 }
 
+/** Words that other tools have taught people. The nearest in spelling would lead them astray. */
+const MEANT: Readonly<Record<string, string>> = {
+  create: 'apply',
+  destroy: 'delete',
+  scale: 'apply',
+  ssh: 'exec',
+  up: 'apply',
+  upgrade: 'apply',
+  version: '--version',
+};
+
 function explain(error: CommanderError, program: Command, session: Session): Error {
   const path: string[] = [];
   let command = program;
@@ -82,6 +93,8 @@ function explain(error: CommanderError, program: Command, session: Session): Err
   const [problem = '', suggestion] = error.message.replace(/^error: /, '').split(/\n\((Did you mean .*)\)$/);
   const dashes =
     path[0] === 'exec' && error.code === 'commander.unknownOption' && "Put -- before the machine's command.";
+  const unknown = path.length === 0 && /^unknown command '(\w+)'/.exec(problem)?.[1];
+  const meant = unknown && Object.hasOwn(MEANT, unknown) && `Did you mean ${MEANT[unknown]}?`;
   const sentence = `${problem.charAt(0).toUpperCase()}${problem.slice(1).replace(/\.?$/, '.')}`;
-  return usageError(sentence, [dashes || suggestion, help].filter(Boolean).join(' '));
+  return usageError(sentence, [dashes || meant || suggestion, help].filter(Boolean).join(' '));
 }

@@ -33,7 +33,9 @@ export async function readCluster(context: Context, given: string | undefined): 
   throw new SlipwayError(`There is no cluster named "${name}" in ${context.store.location}.`, {
     code: 'CLUSTER_NOT_FOUND',
     subject: clusterSubject(name),
-    fix: `${didYouMean(name, await context.store.list())}\`slipway list\` shows the clusters.`,
+    fix: /\.(ya?ml|json)$/.test(name)
+      ? 'Give the name of a cluster. To plan or apply a file, put -f before it.'
+      : `${didYouMean(name, await context.store.list())}\`slipway list\` shows the clusters.`,
     badInput: true,
   });
 }

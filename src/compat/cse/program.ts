@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { add, type DefineTool, timeout } from '../../cli/definitions.ts';
+import { add, type DefineTool, timeout, withExamples } from '../../cli/definitions.ts';
 import { addOptions, liftOptions } from '../../cli/import-options.ts';
 import type { Session } from '../../cli/session.ts';
 
@@ -19,7 +19,7 @@ const named = (command: Command): Command =>
     .addOption(timeout());
 
 export const defineCse: DefineTool = (program, dispatch) => {
-  program.option('-j, --json', 'print results as JSON');
+  withExamples(program, ['slipway cse cluster apply cluster.yaml']).option('-j, --json', 'print results as JSON');
   const run = (work: (all: Awaited<ReturnType<typeof commands>>, session: Session) => Promise<void>): Promise<void> =>
     dispatch(async (session) => {
       session.json = program.opts().json === true;

@@ -81,7 +81,7 @@ function planServers(planning: Planning): Step[] {
       title: 'forming a quorum',
       subject,
       needs: [...ids('prepare', members), ...ids('configure', members)],
-      change: change('create', subject, `found it on ${members.map(({ name }) => name).join(', ')}`),
+      change: change('create', subject, `start a new one on ${members.map(({ name }) => name).join(', ')}`),
       timeoutMs: MINUTE,
       run: work.foundEtcd,
     });
