@@ -12,7 +12,7 @@ describe.each(INSTALLATIONS)('installed from $from on Node.js $node, globally: $
 
   test('all of it loads with no warning', async () => {
     const script = `console.log(parseInt(process.versions.node)); ${loadingAll(packageOf(way))}`;
-    const { stdout, stderr } = await succeeding(launch(nodeOf(way), ['-e', script], cli.env));
+    const { stdout, stderr } = await succeeding(launch(nodeOf(way), ['-e', script], cli.env).done);
     expect([stdout, stderr]).toEqual([`${way.node}\n${readdirSync(join(packageOf(way), 'dist/chunks')).length}\n`, '']);
   });
 

@@ -9,7 +9,7 @@ import { folderOf, InstalledCli, loadingAll, OWN_NODE, packageOf, STALE, TARBALL
 const cli = new InstalledCli(OWN_NODE);
 const [project, installed] = [folderOf(OWN_NODE), packageOf(OWN_NODE)];
 const linesOf = (program: string, ...args: string[]) => execFileSync(program, args).toString().trim().split('\n');
-const node = (...args: string[]) => succeeding(launch(process.execPath, args, cli.env));
+const node = (...args: string[]) => succeeding(launch(process.execPath, args, cli.env).done);
 afterAll(() => fs.rmSync(cli.directory, { recursive: true, force: true }));
 
 test('the tarball holds what the product reads, and nothing else', () => {
@@ -83,6 +83,6 @@ test("the controller's image holds all that the package loads", async () => {
   const { layers } = JSON.parse(fs.readFileSync(blob(digest), 'utf8'));
   for (const layer of layers) execFileSync('tar', ['-xf', blob(layer.digest), '-C', root]);
   const inside = ['--mount', '--pid', '--fork', `--root=${root}`, '--mount-proc', process.execPath];
-  const { stdout } = await succeeding(launch('unshare', [...inside, '-e', loadingAll('/opt/slipway')], cli.env));
+  const { stdout } = await succeeding(launch('unshare', [...inside, '-e', loadingAll('/opt/slipway')], cli.env).done);
   expect(Number(stdout)).toBe(fs.readdirSync(join(installed, 'dist/chunks')).length);
 });
