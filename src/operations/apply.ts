@@ -71,8 +71,10 @@ export async function converge(session: Session, steps: readonly Step[]): Promis
     timeoutMs: 60_000,
     run: ({ signal }) => advanceGeneration(session, signal),
   };
+  // A run that was cut short after its last change has left newcomers that may know of no generation.
+  const records = steps.length > 0 || record.machines.some((machine) => isSettled(machine) && !machine.proven);
   await runSteps(
-    [...guarded(session, steps), proving, ...(steps.length > 0 ? [recording] : [])],
+    [...guarded(session, steps), proving, ...(records ? [recording] : [])],
     explained({ session }, context),
   );
   for (const finding of proof.warnings) context.emit({ type: 'finding', finding });
