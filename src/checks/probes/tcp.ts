@@ -60,8 +60,9 @@ export async function probeTcp(prober: Prober, paths: readonly TcpPath[]): Promi
       ...path,
       other: otherAddresses(path).find((address) => answerIn(second, path.from, address, path.port) === 'open'),
     }));
+  const silent = new Set(answered.filter(({ answer }) => !answer).map(({ from }) => from));
   const untried = sources
-    .filter((machine) => answered.some(({ from, answer }) => from === machine && !answer))
+    .filter((machine) => silent.has(machine))
     .map((machine) =>
       unchecked(machine, 'The way to its peers', first(machine)('problem')[0] ?? 'bash or timeout is missing'),
     );
