@@ -43,7 +43,7 @@ simulator.intercept = ({ cluster, label }, perform) => {
 const ending = new AbortController();
 const { signal } = ending;
 const server = await startApiServer();
-const manager = await installManagerOn(server);
+const manager = await installManagerOn(server).catch((error) => server.stop().then(() => Promise.reject(error)));
 const [home, socket] = ['controller', 'socket'].map((name) => join(manager.cli.directory, name)) as [string, string];
 const [port, machines] = await Promise.all([freePort(), serveSimulator(simulator, socket), fillCache(home, ['1.34'])]);
 const args = [...process.execArgv, CONTROLLER, home, socket, `${port}`];
