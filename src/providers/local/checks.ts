@@ -6,7 +6,7 @@ import type { Cluster } from '../../spec/schema.ts';
 import { overlaps, prefixOf } from '../../util/cidr.ts';
 import { type Environment, lastLines } from '../../util/process.ts';
 import { FIRST_MACHINE_INDEX, hostRanges, isPortFree } from './addressing.ts';
-import { CLUSTER_ID_LABEL, Engine, type EngineName } from './engine.ts';
+import { CLUSTER_ID_LABEL, CLUSTER_NAME_LABEL, Engine, type EngineName } from './engine.ts';
 
 /** What one node's systemd, kubelet and containerd were seen to hold, with room to spare. */
 const INOTIFY_PER_NODE = 20;
@@ -70,10 +70,13 @@ export async function checkComputer(engine: Engine, intent: Intent, signal: Abor
 
   const taken = toMake.filter((name) => all.includes(name));
   if (taken.length > 0) {
+    const namesakes = await list('--filter', `label=${CLUSTER_NAME_LABEL}=${cluster.metadata.name}`);
     add(
       'CONTAINER_NAME_TAKEN',
       `${engine.name} has containers named ${taken.join(', ')} that are not this cluster's.`,
-      'Remove or rename them, or give the cluster another name.',
+      taken.some((name) => namesakes.includes(name))
+        ? 'They hold an earlier cluster of this name, which is lost if you remove them. Give this one another name.'
+        : 'Remove or rename them, or give the cluster another name.',
     );
   }
   if (subnet) {

@@ -133,6 +133,7 @@ describe('a local cluster of one control plane and one worker', () => {
     const stranger = new Cli({ SLIPWAY_HOME: join(cli.directory, 'elsewhere'), HOME: cli.directory });
     const { code, json } = await stranger.run('apply', '-f', cluster.file, '-o', 'json');
     expect([code, json.error.code]).toEqual([1, 'CLUSTER_EXISTS']);
+    expect(json.findings.find((each: any) => each.code === 'CONTAINER_NAME_TAKEN').fix).toContain('earlier cluster');
   });
 
   test('delete needs consent, and leaves nothing', async () => {
