@@ -23,7 +23,7 @@ import { kubeconfigOf, serverOf } from './kubeconfig.ts';
 import { withLock } from './lookup.ts';
 import { type Observation, observe } from './observe.ts';
 import { asStep, requireConsent } from './plan.ts';
-import { after, change, MINUTE } from './planner/work.ts';
+import { after, change, describeRole, MINUTE } from './planner/work.ts';
 import { type Checked, checkRestore } from './restore/checks.ts';
 import { holdsClusters } from './restore/pause.ts';
 import { restoredRecord } from './restore/record.ts';
@@ -96,7 +96,7 @@ function changesFor({ record, name }: Session, { machines, fates, seen }: Checke
     ),
     ...machines.map((machine) => {
       const subject = machineSubject(machine.name);
-      if (!isOurs(machine)) return change('create', subject, `a ${machine.role} machine in the group ${machine.group}`);
+      if (!isOurs(machine)) return change('create', subject, describeRole(machine));
       return machine.role === 'worker'
         ? change('join', subject, 'restart its kubelet', 'restart')
         : change('configure', subject, 'stop its servers, put their data aside, and start them anew', 'outage');

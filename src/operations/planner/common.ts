@@ -5,7 +5,7 @@ import type { ClusterRecord, MachineRecord } from '../../state/record.ts';
 import type { CoreAddon, Observation } from '../observe.ts';
 import { groupOf } from '../roster.ts';
 import { preparedStamp } from '../stamps.ts';
-import { change, machineStep, MINUTE, UPLOADING, type Work } from './work.ts';
+import { change, describeRole, machineStep, MINUTE, UPLOADING, type Work } from './work.ts';
 
 // The steps that a create and a change share. They carry no needs: the order is the caller's.
 
@@ -58,9 +58,7 @@ export function machineSteps({ work, stateOf }: Planning, machine: MachineRecord
     : change(
         'create',
         about,
-        [`a ${machine.role} machine in the group ${machine.group}`, work.describeCreation?.(machine)]
-          .filter(Boolean)
-          .join('; '),
+        [describeRole(machine), work.describeCreation?.(machine)].filter(Boolean).join('; '),
         work.physical && machine.host === undefined ? 'data-loss' : 'none',
       );
   const title = state ? 'starting the machine' : 'creating the machine';

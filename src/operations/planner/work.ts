@@ -134,3 +134,6 @@ export function inStages(stages: readonly (readonly Step[])[]): Step[] {
     return steps;
   });
 }
+
+export const describeRole = ({ role, group }: MachineRecord): string =>
+  `${role === 'etcd' ? 'an' : 'a'} ${role} machine in the group ${group}`;
