@@ -7,15 +7,19 @@ class Timer {
   readonly run: () => void;
   readonly ms: number;
 
-  constructor(run: () => void, ms = 0) {
-    [this.run, this.ms] = [run, Math.max(Math.ceil(ms), 1)];
+  /** Orders those that are due together. */
+  readonly rank: number;
+
+  constructor(run: () => void, ms = 0, rank = 0) {
+    [this.run, this.ms, this.rank] = [run, Math.max(Math.ceil(ms), 1), rank];
     this.refresh();
   }
 
   refresh(): this {
     cancel(this);
     this.at = now + this.ms;
-    timers.splice(timers.findLastIndex(({ at }) => at > this.at) + 1, 0, this);
+    const isLater = ({ at, rank }: Timer) => at > this.at || (at === this.at && rank > this.rank);
+    timers.splice(timers.findLastIndex(isLater) + 1, 0, this);
     return this;
   }
 
@@ -58,7 +62,11 @@ function timeout(ms: number): AbortSignal {
 }
 
 /** In place of the one in `node:timers/promises`. */
-export function sleep(ms: number, _value?: unknown, { signal }: { signal?: AbortSignal } = {}): Promise<void> {
+export function sleep(
+  ms: number,
+  _value?: unknown,
+  { signal, rank }: { signal?: AbortSignal; rank?: number } = {},
+): Promise<void> {
   return new Promise((resolve, reject) => {
     const end = (): void => {
       sleepers--;
@@ -67,7 +75,7 @@ export function sleep(ms: number, _value?: unknown, { signal }: { signal?: Abort
       if (signal?.aborted) reject(Object.assign(new Error('The operation was aborted'), { name: 'AbortError' }));
       else resolve();
     };
-    const timer = new Timer(end, ms);
+    const timer = new Timer(end, ms, rank);
     sleepers++;
     if (signal?.aborted) return end();
     signal?.addEventListener('abort', end);
@@ -86,6 +94,8 @@ export async function outsideTime<T>(work: Promise<T>): Promise<T> {
   }
 }
 
+const isUsingFiles = (): boolean => (process as any)._getActiveRequests().length > 0;
+
 /** Runs `work` from a moment on, and then whatever it has left sleeping. */
 export async function inVirtualTime<T>(start: number, work: () => Promise<T>): Promise<T> {
   const kept = { timeout: AbortSignal.timeout, now: performance.now };
@@ -98,6 +108,7 @@ export async function inVirtualTime<T>(start: number, work: () => Promise<T>): P
     void Promise.allSettled([result]).then(() => ((ended = true), rouse()));
     for (;;) {
       await new Promise(setImmediate);
+      if (isUsingFiles()) continue;
       if (ended && sleepers === 0) return await result;
       if (now - start > 24 * 3_600_000) throw new Error('It has not ended within a day.');
       if (sleepers === 0 || holds > 0) await new Promise<void>((resolve) => (rouse = resolve));

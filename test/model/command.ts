@@ -26,6 +26,7 @@ export interface Moment {
 export interface Watcher {
   readonly seed: number;
   readonly proves: boolean;
+  readonly signal?: AbortSignal | undefined;
   /** Either may throw, and Slipway gets the error. */
   before?(moment: Moment): void;
   after?(moment: Moment): void;
@@ -59,7 +60,8 @@ export async function carryOut(
       `${call.kind === 'api' ? 'API' : (call.machine ?? call.kind)}, ${label}`,
       call,
     );
-    await sleep(10 * Math.ceil(3 * chance(watcher.seed, moment.id)));
+    const rank = chance(watcher.seed, moment.id);
+    await sleep(10 * Math.ceil(3 * rank), undefined, { rank });
     watcher.before?.(moment);
     const result = perform();
     watcher.after?.(moment);
@@ -73,7 +75,7 @@ export async function carryOut(
     store: storeAt(place, site, simulator),
     cacheDirectory: CACHE,
     env: { HOME: DISK },
-    signal: new AbortController().signal,
+    signal: watcher.signal ?? new AbortController().signal,
     emit: () => undefined,
     confirm: async () => true,
     openProvider: async (context: ProviderContext) =>

@@ -1,39 +1,34 @@
 // Disturbs one operation at one moment after another, repeats it, and compares the end with that of a quiet run.
-import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { type Action, carryOut, chance, type Moment, type Watcher } from './command.ts';
 import { SlipwayError } from '../../src/model/error.ts';
-import { Invariants, type Licence, storesOf } from './invariants.ts';
-import { isFleeting, outcomeOf } from './outcome.ts';
+import { type Action, carryOut, chance, type Moment, type Watcher } from './command.ts';
+import { DEEP, type Failure, failuresAmong, killsAmong, type Sighting } from './disturbances.ts';
+import { Invariants, type Licence } from './invariants.ts';
+import { outcomeOf } from './outcome.ts';
+import { looseEnds } from './rest.ts';
 import { readDisk, type Site } from './site.ts';
 import { BETWEEN_STEPS } from './steps.ts';
-
-const DEEP = Boolean(process.env['SLIPWAY_TEST_DEEP']);
 
 export interface Scenario extends Licence {
   start(): Promise<Site>;
   readonly run: Action;
+  /** What the user runs next, in place of the same command. */
+  readonly afterwards?: Action;
+  /** It is left out of the quick run. */
+  readonly deep?: boolean;
   /** The code with which it must refuse, each time. */
   readonly refuses?: string;
   /** What the quiet run must have brought about. */
   verify(site: Site): unknown;
 }
 
-/** `refused` has no effect. The others have theirs, and then an error that is final, or one that Slipway may retry. */
-type Failure = 'refused' | 'unconfirmed' | 'dropped';
-
-interface Sighting extends Moment {
-  /** Set if it changed anything: the site as a kill just then would leave it. */
-  readonly left?: string;
-}
-
 const ONLY_LOOKS =
   /^(GET |describe itself|observe|report on|list its|POST \/v3\/(kv|maintenance\/status|cluster\/member\/list))/;
-/** Every step has these going on beside it. */
-const BACKGROUND = /keep a copy|keep the cluster's lock/;
 
 class Exploration {
   readonly counts = { steps: 0, effects: 0, kills: 0, failures: 0, commands: 0 };
+  readonly trace = createHash('sha256');
   readonly #scenario: Scenario;
   readonly #start: Site;
   readonly #seed: number;
@@ -49,12 +44,14 @@ class Exploration {
   async all(): Promise<void> {
     const site = structuredClone(this.#start);
     const { sightings, error } = await this.#watch(site, 'undisturbed');
-    this.#requireEnd(error, 'undisturbed');
-    await this.#scenario.verify(site);
-    const fleeting = storesOf(site).flatMap(({ objects }) =>
-      Object.values(objects).flatMap(Object.values).filter(isFleeting),
+    const { afterwards, refuses, verify } = this.#scenario;
+    this.#requireEnd(
+      error ?? (afterwards && (await this.#command(site, 'undisturbed', {}, afterwards))),
+      'undisturbed',
     );
-    assert.deepEqual(fleeting, [], 'A quiet run leaves nothing to expire.');
+    const ends = refuses ? [] : await looseEnds(site, this.#start);
+    if (ends.length > 0) throw new Error(`undisturbed: ${ends.join('; ')}`);
+    await verify(site);
     this.#wanted = outcomeOf(site);
 
     const steps = new Map<string, Sighting[]>();
@@ -68,15 +65,22 @@ class Exploration {
   }
 
   /** One command, with the invariants checked around each of its calls. Returns its error. */
-  async #command(site: Site, story: string, { before, after }: Partial<Watcher> = {}): Promise<any> {
+  async #command(
+    site: Site,
+    story: string,
+    { before, after, signal }: Partial<Watcher> = {},
+    action = this.#scenario.run,
+  ): Promise<any> {
     const breaches: string[] = [];
     const note = ({ id }: Moment, found: Iterable<string>) =>
       breaches.push(...[...found].map((each) => `${each}, at ${id}`));
     this.counts.commands++;
-    const { error, faults } = await carryOut(site, this.#scenario.run, {
+    const { error, faults } = await carryOut(site, action, {
+      signal,
       seed: this.#seed,
       proves: DEEP || /^undisturbed| proof:/.test(story),
       before: (moment) => {
+        this.trace.update(moment.id);
         before?.(moment);
         if (moment.call) note(moment, this.#invariants.objectionsTo(moment.call, site));
       },
@@ -111,7 +115,7 @@ class Exploration {
     const site: Site = { world, states, disk, now };
     this.counts.kills++;
     // Now and then the repeat is killed too.
-    if (!again || chance(this.#seed, story) > 0.2) return this.#repeat(site, story);
+    if (!again || this.#scenario.afterwards || chance(this.#seed, story) > 0.2) return this.#repeat(site, story);
     const { sightings, error } = await this.#watch(site, story);
     this.#compare(site, error, story);
     const effects = sightings.filter((each) => each.left);
@@ -121,23 +125,29 @@ class Exploration {
 
   async #fail(id: string, failure: Failure): Promise<void> {
     const [site, story] = [structuredClone(this.#start), `${failure} at ${id}`];
+    const interrupt = new AbortController();
     let struck = false;
     const strike = (moment: Moment): void => {
       if (moment.id !== id) return;
       struck = true;
-      throw new SlipwayError('The test has made this fail.', {
+      const error = new SlipwayError('The test has made this fail.', {
         code: 'INJECTED',
         fix: 'Repeat the command.',
         transient: failure === 'dropped',
       });
+      if (failure !== 'interrupted') throw error;
+      interrupt.abort(error);
     };
-    const error = await this.#command(site, story, { [failure === 'refused' ? 'before' : 'after']: strike });
+    const error = await this.#command(site, story, {
+      signal: interrupt.signal,
+      [failure === 'refused' ? 'before' : 'after']: strike,
+    });
     if (!struck) throw new Error(`${story}: the run did not repeat itself, and never came there.`, { cause: error });
     if (error && !(error instanceof SlipwayError && error.code !== 'UNEXPECTED'))
       throw new Error(`${story}: it crashed.`, { cause: error });
     this.counts.failures++;
     // A command that says it has succeeded is not repeated by anybody.
-    await (error ? this.#repeat(site, story) : this.#compare(site, undefined, story));
+    await (error || this.#scenario.afterwards ? this.#repeat(site, story) : this.#compare(site, undefined, story));
   }
 
   async #repeat(site: Site, story: string): Promise<void> {
@@ -145,7 +155,7 @@ class Exploration {
     const left = DEEP || story.includes(' proof:') ? story : JSON.stringify(outcomeOf(site));
     if (this.#repeated.has(left)) return;
     this.#repeated.add(left);
-    this.#compare(site, await this.#command(site, `${story}, then repeated`), story);
+    this.#compare(site, await this.#command(site, `${story}, then repeated`, {}, this.#scenario.afterwards), story);
   }
 
   #requireEnd(error: any, story: string): void {
@@ -172,47 +182,8 @@ function differences(got: any, wanted: any, path = ''): string[] {
     .slice(0, 12);
 }
 
-const isOwnEffect = ({ id, left }: Sighting) => left !== undefined && !BACKGROUND.test(id);
-
-/** A kill before one effect leaves what a kill after the last one does. */
-function killsAmong(moments: Sighting[]): Sighting[] {
-  if (DEEP) return moments.filter(({ left }) => left);
-  const effects = moments.filter(isOwnEffect);
-  const repeats = ({ id, call }: Sighting) =>
-    /^(upload|import an image)$/.test(call?.label ?? '') && !id.endsWith('#1');
-  return effects.filter((each) => !repeats(each) || each === effects.at(-1));
-}
-
-function failuresAmong(step: string, moments: Sighting[]): [Sighting, Failure][] {
-  const calls = moments.filter(({ call }) => call);
-  const effects = calls.filter(DEEP ? ({ left }) => left : isOwnEffect);
-  const twice = (first: Sighting, last = first): [Sighting, Failure][] => [
-    [first, 'refused'],
-    [last, 'unconfirmed'],
-  ];
-  const dropped = (each: Sighting): [Sighting, Failure][] => (each.call!.kind === 'store' ? [] : [[each, 'dropped']]);
-  const edges =
-    step === BETWEEN_STEPS
-      ? []
-      : twice(
-          moments[0]!,
-          moments.findLast(({ call }) => !call),
-        );
-  if (DEEP) {
-    const looks = calls.filter(({ id, left }) => !left && id.endsWith('#1') && step !== 'proof');
-    return [
-      ...edges,
-      ...effects.flatMap((each) => [...twice(each), ...dropped(each)]),
-      ...looks.map((each): [Sighting, Failure] => [each, 'refused']),
-    ];
-  }
-  if (step === BETWEEN_STEPS) return effects.flatMap((each) => twice(each));
-  if (effects.length === 0) return edges;
-  return twice(effects[0]!, effects.at(-1));
-}
-
-export async function explore(scenario: Scenario, seed: number): Promise<Exploration['counts']> {
+export async function explore(scenario: Scenario, seed: number): Promise<object> {
   const exploration = new Exploration(scenario, await scenario.start(), seed);
   await exploration.all();
-  return exploration.counts;
+  return { ...exploration.counts, trace: exploration.trace.digest('hex').slice(0, 16) };
 }

@@ -30,6 +30,10 @@ export function machinesOf(site: Site, whose: 'own' | 'others'): SimMachine[] {
   return Object.values(site.world.machines).filter((machine) => isOthers(machine) === (whose === 'others'));
 }
 
+/** Those that were made or claimed for the cluster. */
+export const heldMachines = (site: Site): SimMachine[] =>
+  machinesOf(site, 'own').filter(({ cluster, stamps }) => cluster ?? stamps['cluster']);
+
 /** The etcd clusters that the cluster's machines have data of. */
 export const storesOf = (site: Site): EtcdStore[] =>
   [...new Set(machinesOf(site, 'own').flatMap(({ etcdData }) => etcdData?.store ?? []))].map(
@@ -62,8 +66,9 @@ export class Invariants {
     if (!/^(removeMachine|stopMachine|be reset|reboot|put its new programs in place)$/.test(label)) return;
     const node = find(storesOf(site)[0]!, 'nodes', name);
     const isWorker = node && !('node-role.kubernetes.io/control-plane' in node.metadata.labels);
+    const isBusy = find(storesOf(site)[0]!, 'pods', `workload-${name}`, 'default');
     const runs = machinesOf(site, 'own').some((machine) => machine.name === name && machine.containerd);
-    if (isWorker && runs && !node.spec.unschedulable) yield `${name} is taken away undrained`;
+    if (isWorker && runs && (!node.spec.unschedulable || isBusy)) yield `${name} is taken away undrained`;
   }
 
   /** For after each call. */
@@ -88,7 +93,7 @@ export class Invariants {
     const { record } = this.#stored;
     for (const [id, { name }] of Object.entries(site.world.clusters))
       if (name === NAME && id !== record?.id) yield 'a load balancer is on no record';
-    const held = own.filter(({ cluster, stamps }) => cluster ?? stamps['cluster']);
+    const held = heldMachines(site);
     for (const { name } of held)
       if (!record?.machines.some((each) => each.name === name)) yield `${name} is on no record`;
     if (new Set(held.map(({ name }) => name)).size < held.length) yield 'two machines have one name';

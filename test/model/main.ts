@@ -2,14 +2,15 @@
 import { rmSync } from 'node:fs';
 import { inspect } from 'node:util';
 import { fillCache } from '../sim/release.ts';
+import { DEEP } from './disturbances.ts';
 import { explore } from './explore.ts';
-import { SCENARIOS } from './scenarios.ts';
+import { SCENARIOS } from './scenarios/index.ts';
 import { CACHE, SCRATCH } from './site.ts';
 
 const filled = fillCache(CACHE, ['1.32', '1.33', '1.34']);
 
 async function answer({ scenario, seed }: any): Promise<unknown> {
-  if (scenario === undefined) return Object.keys(SCENARIOS);
+  if (scenario === undefined) return Object.keys(SCENARIOS).filter((name) => DEEP || !SCENARIOS[name]!.deep);
   if (!SCENARIOS[scenario]) throw new Error(`There is no scenario "${scenario}".`);
   await filled;
   const before = process.cpuUsage();

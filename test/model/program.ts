@@ -12,6 +12,8 @@ const STAND_INS = join(ROOT, 'test/model/stand-ins.ts');
 const REPLACED: Record<string, string> = {
   'node:fs': 'createReadStream',
   'node:timers/promises': 'setImmediate, setTimeout',
+  'src/backup/read.ts': 'readBackup',
+  'src/backup/write.ts': 'packBackup',
   'src/checks/index.ts': 'checkHosts',
   'src/checks/probes/egress.ts': 'probeEgress',
   'src/engine/run.ts': 'runSteps',
@@ -24,6 +26,7 @@ const REPLACED: Record<string, string> = {
   'src/operations/steps/explain.ts': 'explained, explaining',
   'src/release/index.ts': 'checkRelease, ensureRelease, findRelease, preferCached',
   'src/state/holder.ts': 'livenessOf, thisProcess',
+  'src/util/age.ts': 'generateKey',
 };
 
 const ANY_REPLACED = new RegExp(
@@ -63,6 +66,8 @@ export interface Counts {
   failures: number;
   commands: number;
   cpuMs: number;
+  /** A digest of all calls, in their order. */
+  trace: string;
 }
 
 export class Program {

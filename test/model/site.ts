@@ -3,9 +3,11 @@ import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, 
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { conflictError } from '../../src/state/errors.ts';
+import { isKeptKey } from '../../src/state/folder.ts';
 import { decode, encode, revisionOf } from '../../src/state/format.ts';
 import { type ClusterRecord, RECORD_FORMAT } from '../../src/state/record.ts';
 import type { Lock, Store } from '../../src/state/store.ts';
+import { isTemporary } from '../../src/util/files.ts';
 import type { Simulator } from '../sim/simulator.ts';
 import { emptyWorld, type World } from '../sim/world.ts';
 
@@ -53,12 +55,15 @@ export function storeAt(place: string, { states }: Site, simulator: Simulator): 
     const [key, folder] = [`${place}/${cluster}`, join(DISK, place, cluster)];
     const change = <T>(label: string, perform: () => T) =>
       simulator.through({ kind: 'store', cluster, machine: place, label }, perform);
+    const sweep = (unwanted: (name: string) => boolean): void => {
+      for (const name of readdirSync(folder).filter(unwanted)) rmSync(join(folder, name));
+    };
     mkdirSync(folder, { recursive: true });
     return {
       lost: new AbortController().signal,
       copy: place,
       journal: () => undefined,
-      release: async () => undefined,
+      release: async () => sweep(isTemporary),
       keepBundle: () => Promise.reject(new Error('Nothing here makes a bundle.')),
       pathOf: (name) => join(folder, name),
       publish: (name, content) =>
@@ -73,7 +78,7 @@ export function storeAt(place: string, { states }: Site, simulator: Simulator): 
       remove: () =>
         change('remove the state', () => {
           delete states[key];
-          for (const name of readdirSync(folder)) if (!/^backup-\w+\.key$/.test(name)) rmSync(join(folder, name));
+          sweep((name) => !isKeptKey(name));
         }),
     };
   };

@@ -8,7 +8,7 @@ import { AUTHORIZED_KEYS, keysOf } from '../sim/keys.ts';
 import { put } from '../sim/objects.ts';
 import { loaded, simulatedSpec } from '../sim/spec.ts';
 import { addMachine, type SimMachine } from '../sim/world.ts';
-import { machinesOf, NAME, NEIGHBOUR, storesOf } from './invariants.ts';
+import { heldMachines, machinesOf, NAME, NEIGHBOUR, storesOf } from './invariants.ts';
 import { DISK, emptySite, type Site } from './site.ts';
 import { wiring } from './stand-ins.ts';
 
@@ -21,6 +21,7 @@ export const HOSTS = [1, 2, 3, 4, 5, 6].map((number) => `198.18.0.${number}`);
 
 /** Machines that the provider makes. */
 export const made = (workers: number, more: object = {}) => simulatedSpec(workers, { kubernetes: version, ...more });
+export const ONE = { controlPlane: { count: 1 } };
 export const EXTERNAL = { controlPlane: { count: 2 }, etcd: { count: 3 } };
 
 /** Hosts that the user brought, by their places in `HOSTS`, behind a load balancer of the user's. */
@@ -77,15 +78,26 @@ export const BARE: Start = after(
     site.world.balancers = { [BALANCER]: HOSTS };
     return site;
   },
-  applying(made(0, { controlPlane: { count: 1 } }), NEIGHBOUR),
+  applying(made(0, ONE), NEIGHBOUR),
 );
 
-/** A cluster with a Secret of the user's, which shows whether its data has survived. */
-export const running = (spec: object): Start =>
-  edited(after(BARE, applying(spec)), (site) => addSecret(site, 'precious'));
+/** A Secret, which shows whether the data has survived, and a pod on each worker, which shows whether that is drained. */
+function use(site: Site): void {
+  addSecret(site, 'precious');
+  for (const { name } of heldMachines(site).filter((each) => each.name.includes('general'))) {
+    const metadata = { name: `workload-${name}`, namespace: 'default' };
+    put(storesOf(site)[0]!, 'pods', {
+      metadata,
+      spec: { nodeName: name, containers: [] },
+      status: { phase: 'Running' },
+    });
+  }
+}
+
+export const running = (spec: object): Start => edited(after(BARE, applying(spec)), use);
 
 export const STACKED = running(made(1));
 export const WIDE = running(made(2));
 export const APART = running(made(0, EXTERNAL));
-export const SINGLE = running(made(1, { controlPlane: { count: 1 } }));
+export const SINGLE = running(made(1, ONE));
 export const BROUGHT = running(brought([0, 1, 2], [3]));

@@ -1,10 +1,14 @@
 // All that is not Slipway's own code in a run, apart from the simulator. `program.ts` says what each stands in for.
 import { readFileSync } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import * as reading from '../../src/backup/read.ts';
+import * as writing from '../../src/backup/write.ts';
 import * as engine from '../../src/engine/run.ts';
 import * as proof from '../../src/kube/proof/index.ts';
 import * as pki from '../../src/kubeadm/pki.ts';
 import * as release from '../../src/release/index.ts';
 import { thisUser } from '../../src/state/holder.ts';
+import * as age from '../../src/util/age.ts';
 import { outsideTime } from './clock.ts';
 import { watched } from './steps.ts';
 
@@ -48,6 +52,13 @@ export const ensureRelease = remembered(async (context, request, task) => {
   // Each further program would only repeat the same upload.
   return { ...whole, files: whole.files.filter(({ target }) => /\/(kubelet|kubeadm|containerd)$/.test(target)) };
 }, asked);
+
+// These are the real ones. They work on other threads, which the clock must wait for.
+export const generateKey = () => outsideTime(age.generateKey());
+export const readBackup: typeof reading.readBackup = (...given) => outsideTime(reading.readBackup(...given));
+export async function* packBackup(...given: Parameters<typeof writing.packBackup>): AsyncIterable<Uint8Array> {
+  yield await outsideTime(buffer(writing.packBackup(...given)));
+}
 
 export const addonImages = async () => [];
 

@@ -1,7 +1,8 @@
 // What a machine in service is asked when it is changed, rebooted or made a member of etcd. Importing this adds it.
 import { ETCD_MANIFEST, STAGED_ETCD_MANIFEST } from '../../src/kubeadm/configure.ts';
-import { ROUTES } from './api.ts';
+import { existing, type Route, ROUTES } from './api.ts';
 import { Exit, powerOff, powerOn, requireContainerd, requireFile, startContainerd, startKubelet } from './machine.ts';
+import { Refusal, remove } from './objects.ts';
 import { imagesOf, programsOf, SCRIPTS } from './scripts.ts';
 import { carryOut, report, type Script, unquote, WORD, wordsIn } from './shell.ts';
 import { Fault, type SimMachine } from './world.ts';
@@ -101,4 +102,15 @@ Object.assign(SCRIPTS, {
   },
 } satisfies typeof SCRIPTS);
 
-ROUTES.unshift([/^GET \/metrics$/, () => '']);
+/** No budget is looked at, and the pod ends at once. */
+const evict: Route = (request, namespace, name) => {
+  const pod = existing(request, 'pods', name, namespace);
+  if (request.body.deleteOptions.preconditions.uid !== pod.metadata.uid) throw new Refusal(409, 'Precondition failed');
+  remove(request.store, 'pods', pod);
+  return {};
+};
+
+ROUTES.unshift(
+  [/^GET \/metrics$/, () => ''],
+  [/^POST \/api\/v1\/namespaces\/([^/]+)\/pods\/([^/]+)\/eviction$/, evict],
+);

@@ -1,5 +1,6 @@
-// Snapshots of etcd, and what `restore` and `adopt` ask of a machine. Importing this adds them.
+// Snapshots of etcd, the timer for backups, and what `restore` and `adopt` ask of a machine. Importing this adds them.
 import { createHash } from 'node:crypto';
+import { TIMER_FOLDER } from '../../src/backup/timer-state.ts';
 import { ENCRYPTION_CONFIG } from '../../src/kubeadm/api-server.ts';
 import { PKI } from '../../src/kubeadm/config.ts';
 import { MANIFESTS } from '../../src/kubeadm/configure.ts';
@@ -9,7 +10,7 @@ import { ETCD } from './etcd.ts';
 import { Exit, KUBELET_CONF, requireContainerd, requireProgram } from './machine.ts';
 import { versionOfProgram } from './release.ts';
 import { COMMANDS, SCRIPTS } from './scripts.ts';
-import { carryOut, report, type Script, unquote, variable, WORD, wordsIn } from './shell.ts';
+import { carryOut, removeFiles, report, type Script, unquote, variable, WORD, wordsIn } from './shell.ts';
 import { Fault } from './world.ts';
 
 const UPLOADED = '/var/lib/etcd/snapshot.slipway';
@@ -79,6 +80,12 @@ Object.assign(SCRIPTS, {
   'restore the snapshot': restoreMember,
   'stop its API server and etcd': fence,
   'ready its kubelet': readyKubelet,
+  'look for its programs': () => undefined,
+  'write to /var/backups/': carryOut,
+  'remove the timer for backups'(script) {
+    removeFiles(script, [`${TIMER_FOLDER}/*`, '/etc/systemd/system/slipway-backup.*']);
+    delete script.machine.stamps['backups'];
+  },
   'tell its free space': () => `${2 ** 24}\n`,
 
   'show its settings': ({ machine: { files } }) =>
