@@ -55,10 +55,11 @@ export async function mergeKubeconfig(paths: readonly string[], source: Credenti
     entry(document, 'users', name).set('user', document.createNode(entries.user));
     const context = entry(document, 'contexts', name);
     if (!context.has('context')) context.set('context', document.createNode({ cluster: name, user: name }));
-    if (!chooser) document.set('current-context', name);
+    if (!chooser || (use && chooser.path === path)) document.set('current-context', name);
   });
   // The first file that names a context decides.
-  if (use && chooser) await editKubeconfig(chooser.path, ({ document }) => document.set('current-context', name));
+  if (use && chooser && chooser.path !== path)
+    await editKubeconfig(chooser.path, ({ document }) => document.set('current-context', name));
   return { file: path, context: name, current };
 }
 
