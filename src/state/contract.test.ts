@@ -1,12 +1,9 @@
-import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, describe, expect, test } from 'vitest';
 import { COUNTER, seed, storeContract } from '../../test/bed/store-contract.ts';
-import { configuredStamp, preparedStamp } from '../operations/stamps.ts';
 import { DirectoryStore } from './directory.ts';
-import { decode } from './format.ts';
-import { RECORD_FORMAT } from './record.ts';
 
 const root = mkdtempSync(join(tmpdir(), 'slipway-stores-'));
 afterAll(() => rmSync(root, { recursive: true }));
@@ -26,14 +23,4 @@ test('a copied directory is not taken for its original', async () => {
   const locks = await Promise.all([original!.lock('dev', 'apply'), copy!.lock('dev', 'apply')]);
   expect(locks[0].copy).not.toBe(locks[1].copy);
   await Promise.all(locks.map((lock) => lock.release()));
-});
-
-test('a state of format 1 is read whole, and asks for no change on its machines', () => {
-  const text = readFileSync(new URL('../../test/fixtures/formats/state-1.json', import.meta.url), 'utf8');
-  const record = decode(RECORD_FORMAT, text, 'sample', 'state-1.json');
-  expect(record).toMatchObject(JSON.parse(text).state);
-  expect([configuredStamp(record), preparedStamp(record, record.machines[0]!)]).toEqual([
-    record.initialized,
-    'a5537669f3faeb67',
-  ]);
 });

@@ -117,4 +117,5 @@ export type MachineRecord = z.output<typeof machine>;
 export type Pki = ClusterRecord['pki'];
 export type KeyPair = z.output<typeof keyPair>;
 
+export { record as RECORD_SCHEMA };
 export const RECORD_FORMAT = { version: 1, parse: (value: unknown): ClusterRecord => record.parse(value) };
