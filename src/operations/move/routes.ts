@@ -44,8 +44,15 @@ export class Routes implements Store<ClusterRecord> {
   }
 
   async list(): Promise<string[]> {
-    const names = await Promise.all([this.own.list(), this.pointers.names(), this.around.forwardings?.list() ?? []]);
-    return [...new Set(names.flat())].sort();
+    const { forwardings } = this.around;
+    const [own, noted, shared] = await Promise.all([this.own.list(), this.pointers.names(), forwardings?.list() ?? []]);
+    const names = new Set([...own, ...shared]);
+    for (const name of noted.filter((each) => !names.has(each))) {
+      // A colleague may have deleted it. A note that cannot be read is listed, so that it is reported.
+      const pointer = forwardings && (await this.locate(name).catch(() => undefined));
+      if (!pointer || pointer.at || pointer.leaving) names.add(name);
+    }
+    return [...names].sort();
   }
 
   async read(name: string): Promise<Stored<ClusterRecord> | undefined> {
