@@ -30,10 +30,11 @@ const CONTROLLER = fileURLToPath(new URL('manager-controller.ts', import.meta.ur
 const names = Array.from({ length: SIZE }, (_, index) => `fleet-${index}`);
 
 const simulator = new Simulator({ roundTripMs: 10 });
-const [hung, lookedAt] = [new Set<string>(), new Set<string>()];
+const [hung, diagnosed, lookedAt] = [new Set<string>(), new Set<string>(), new Set<string>()];
 simulator.intercept = ({ cluster, label }, perform) => {
   const name = simulator.world.clusters[cluster]?.name ?? '';
   if (label === 'list its certificates') lookedAt.add(name);
+  if (label === 'describe itself' && hung.has(name)) diagnosed.add(name);
   if (!STUCK.includes(name) || label !== 'join the cluster') return perform();
   // The engine then watches those machines, and diagnoses their cluster again and again.
   hung.add(name);
@@ -42,6 +43,7 @@ simulator.intercept = ({ cluster, label }, perform) => {
 
 const ending = new AbortController();
 const { signal } = ending;
+setTimeout(() => ending.abort(new Error('The benchmark has not ended within 30 minutes.')), 30 * 60_000).unref();
 const server = await startApiServer();
 const manager = await installManagerOn(server).catch((error) => server.stop().then(() => Promise.reject(error)));
 const [home, socket] = ['controller', 'socket'].map((name) => join(manager.cli.directory, name)) as [string, string];
@@ -53,11 +55,11 @@ controller.stdin.end(JSON.stringify({ url: server.connection.url, ca: server.con
 const ended = once(controller, 'exit').then(() => ending.abort(new Error('The controller has ended.')));
 
 const statuses = new Map<string, ClusterStatus>();
+const falseAlarms = new Set<string>();
 function note({ metadata: { name }, status = {} }: ClusterResource): void {
   statuses.set(name, status);
   // Nothing is wrong with these, so a controller that says otherwise has been overwhelmed.
-  if (names.includes(name) && /Failed|Degraded/.test(status.phase ?? ''))
-    ending.abort(new Error(`${name} is ${status.phase}: ${status.message}`));
+  if (names.includes(name) && /Failed|Degraded/.test(status.phase ?? '')) falseAlarms.add(name);
 }
 const watcher = { listed: (all: readonly ClusterResource[]) => all.forEach(note), changed: note, removed: note };
 const watching = watchClusters(server.connection, { ...watcher, failed: console.error }, signal);
@@ -114,11 +116,13 @@ try {
   looking.catch(() => undefined);
   const free = await edit('none stuck', names.slice(0, EDITS));
   await mapLimit(STUCK, 8, (name) => put(name, WORKERS));
-  await until(() => hung.size === STUCK.length);
+  await until(() => diagnosed.size === STUCK.length);
   const beside = await edit(`${STUCK.length} other clusters stuck`, names.slice(EDITS, 2 * EDITS));
   console.log(`an edit beside stuck clusters takes ${(beside / free).toFixed(2)}x the time`);
 
   console.log(`every cluster was looked at again within ${(await looking).toFixed(0)} s; ${await usage()} (under 500)`);
+  console.log(`${falseAlarms.size} sound clusters were called Degraded or Failed at some time (none)`);
+  if (falseAlarms.size > 0) process.exitCode = 1;
   if (simulator.faults.length > 0) throw new Error([...new Set(simulator.faults)].join('\n'));
 } finally {
   controller.kill();
