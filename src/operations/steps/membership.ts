@@ -161,8 +161,9 @@ export async function retire(
     await whileOut(session, machine, { drain: false }, task, async () => {
       if (isNode) await drainNode(session, machine, task, !live);
       await requireSpare(session, machine, 'remove', task);
-      await session.update(() => Object.assign(machine.leaving ?? {}, { final: true }));
     });
+    // If this fails the cordon must stay: the mark may be stored all the same, and then no drain follows.
+    await session.update(() => Object.assign(machine.leaving ?? {}, { final: true }));
   }
   if (machine.role === 'control-plane') await updateBalancer(session, task);
   if (live && machine.role !== 'worker') await stopAllButEtcd(session, machine, task);
