@@ -90,7 +90,8 @@ test('a pod of a self-managed cluster builds another, the other replica finishes
   expect.soft(itself.code, JSON.stringify((await get('slip', hub.name)).status)).toBe(0);
   const installed = async (): Promise<unknown> => (await get(SYSTEM, 'deployment', 'slipway-manager')).spec;
   const chosen = await installed();
-  await hub.cli.ok('apply', '--self-managed', '--timeout=90s');
+  const again = await hub.cli.run('apply', '--self-managed', '--timeout=90s');
+  expect.soft(again.code, again.stderr).toBe(0);
   expect(await installed()).toEqual(chosen);
 
   const leader = async (): Promise<string> => (await get(SYSTEM, 'lease', 'slipway-manager')).spec.holderIdentity;
