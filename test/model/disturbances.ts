@@ -43,7 +43,11 @@ export function failuresAmong(step: string, moments: Sighting[]): Strike[] {
   // A step that refuses has no end.
   const edges = start ? around(start, end).slice(0, end ? 2 : 1) : [];
   if (!DEEP && step === BETWEEN_STEPS) return effects.flatMap((each) => around(each));
-  if (!DEEP) return effects.length > 0 ? around(effects[0]!, effects.at(-1)) : edges;
+  if (!DEEP && effects.length === 0) return edges;
+  if (!DEEP) {
+    const writes = effects.slice(0, -1).filter(({ call }) => call!.kind === 'store');
+    return [...around(effects[0]!, effects.at(-1)), ...writes.map((each): Strike => [each, 'unconfirmed'])];
+  }
 
   const looks = calls.filter(({ id, left }) => !left && id.endsWith('#1') && step !== 'proof');
   return [

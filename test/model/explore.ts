@@ -34,7 +34,7 @@ class Exploration {
   readonly #seed: number;
   readonly #invariants: Invariants;
   readonly #repeated = new Set<string>();
-  #wanted: object = {};
+  #wanted: any = {};
 
   constructor(scenario: Scenario, start: Site, seed: number) {
     [this.#scenario, this.#start, this.#seed] = [scenario, start, seed];
@@ -152,7 +152,8 @@ class Exploration {
 
   async #repeat(site: Site, story: string): Promise<void> {
     // Many disturbances leave the same, but for the lease, the generation and what expires.
-    const left = DEEP || story.includes(' proof:') ? story : JSON.stringify(outcomeOf(site));
+    const left =
+      (DEEP && story.startsWith('killed')) || story.includes(' proof:') ? story : JSON.stringify(outcomeOf(site));
     if (this.#repeated.has(left)) return;
     this.#repeated.add(left);
     this.#compare(site, await this.#command(site, `${story}, then repeated`, {}, this.#scenario.afterwards), story);
@@ -167,7 +168,9 @@ class Exploration {
 
   #compare(site: Site, error: unknown, story: string): void {
     this.#requireEnd(error, story);
-    const outcome = outcomeOf(site);
+    const outcome: any = outcomeOf(site);
+    // A control plane that misses a request for the lock is not waited for.
+    if (/^\w+ at .*the cluster's lock/.test(story)) outcome.keepers = this.#wanted.keepers;
     if (!isDeepStrictEqual(outcome, this.#wanted))
       throw new Error(`${story}: the end differs.\n${differences(outcome, this.#wanted).join('\n')}`);
   }

@@ -23,8 +23,10 @@ export interface Licence {
   readonly travels?: boolean;
 }
 
+const neighbourIn = ({ world }: Site) => Object.entries(world.clusters).find(([, { name }]) => name === NEIGHBOUR);
+
 export function machinesOf(site: Site, whose: 'own' | 'others'): SimMachine[] {
-  const neighbour = /"id": "(.*?)"/.exec(site.states[`home/${NEIGHBOUR}`] ?? '')?.[1];
+  const neighbour = neighbourIn(site)?.[0];
   const isOthers = ({ stamps, files }: SimMachine) =>
     STRANGER in files || (!!neighbour && stamps['cluster'] === neighbour);
   return Object.values(site.world.machines).filter((machine) => isOthers(machine) === (whose === 'others'));
@@ -47,7 +49,11 @@ const nodesOut = (site: Site): string[] =>
     ),
   );
 
-const othersOf = (site: Site) => JSON.stringify([machinesOf(site, 'others'), site.states[`home/${NEIGHBOUR}`]]);
+function othersOf(site: Site): string {
+  const machines = machinesOf(site, 'others');
+  const stores = machines.flatMap(({ etcdData }) => site.world.stores[etcdData?.store ?? ''] ?? []);
+  return JSON.stringify([machines, neighbourIn(site), stores, site.states[`home/${NEIGHBOUR}`]]);
+}
 
 export class Invariants {
   readonly #licence: Licence;

@@ -24,6 +24,9 @@ process.on('disconnect', () => process.exit());
 process.on('message', (question) =>
   answer(question).then(
     (result) => process.send!({ result }),
-    (error) => process.send!({ error: error.cause ? `${error.message}\n${inspect(error.cause)}` : error.stack }),
+    (error) =>
+      process.send!({
+        error: error.cause ? `${error.message}\n${inspect(error.cause)}` : error.stack.replace(/^Error: /, ''),
+      }),
   ),
 );

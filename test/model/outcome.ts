@@ -28,7 +28,7 @@ const withoutKeys = (text: string): string =>
     );
 
 function machineOf(machine: SimMachine): object {
-  const { generation, owner: _owner, lease: _lease, backups, ...stamps } = machine.stamps;
+  const { generation: _generation, owner: _owner, lease: _lease, backups, ...stamps } = machine.stamps;
   if (Object.keys(machine.stamps).length === 0) machine = { ...machine, name: 'a host' };
   const { identity: _identity, ordinal: _ordinal, etcdData, seals, files, ...rest } = machine;
   // Slipway does not wait for its copy of the record to arrive.
@@ -40,7 +40,6 @@ function machineOf(machine: SimMachine): object {
   return {
     ...rest,
     stamps,
-    hasGeneration: generation !== undefined,
     hasTimer: backups !== undefined,
     hasEtcdData: etcdData !== undefined,
     files: mapped(Object.fromEntries(kept.filter(([path]) => !isSpent(path))), withoutKeys),
@@ -112,11 +111,11 @@ export function outcomeOf(site: Site): object {
   const { world, states, disk } = site;
   const own = machinesOf(site, 'own');
   const record = recordIn(site, Object.keys(states).find((key) => key.endsWith(`/${NAME}`)) ?? '');
-  const others = machinesOf(site, 'others').flatMap(({ etcdData }) => world.stores[etcdData?.store ?? ''] ?? []);
   const outcome = {
     machines: Object.fromEntries(own.map((machine) => [`${machine.address} of ${own.length}`, machineOf(machine)])),
+    keepers: own.flatMap(({ name, stamps }) => (stamps['generation'] ? name : [])).sort(),
     balancers: Object.values(world.clusters).map(({ name, backends }) => [name, backends.toSorted()]),
-    etcd: [...storesOf(site), ...others].map((store) => storeOf(site, store)),
+    etcd: storesOf(site).map((store) => storeOf(site, store)),
     states: mapped(states, (_, key) => key.endsWith(NEIGHBOUR) || recordOf(site, key)),
     // Each attempt makes its own backup, under a name with the time.
     disk: [
