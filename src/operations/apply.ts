@@ -21,6 +21,7 @@ import { isEstablished, isSettled, nodesOf } from './roster.ts';
 import { refuseOtherChanges, refuseStaleState } from './saved-plan.ts';
 import { Session } from './session.ts';
 import { explained, explaining } from './steps/explain.ts';
+import { whileApproving } from './steps/serving.ts';
 
 const PROOF_PATIENCE_MS = 180_000;
 /** With nothing changed there is nothing to wait for, beyond a leader's election. */
@@ -60,7 +61,9 @@ export async function converge(session: Session, steps: readonly Step[]): Promis
     needs: steps.map(({ id }) => id),
     async run(task) {
       const patienceMs = steps.length > 0 ? PROOF_PATIENCE_MS : UNCHANGED_PATIENCE_MS;
-      proof = await proveCluster(session, { patienceMs, only: nodesToProve(session, steps) }, task);
+      const only = nodesToProve(session, steps);
+      const prove = (): Promise<Proof> => proveCluster(session, { patienceMs, only }, task);
+      proof = await (steps.length > 0 ? whileApproving(session, only, prove) : prove());
       refuseUnproven(session.name, proof);
     },
   };

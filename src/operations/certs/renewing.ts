@@ -12,7 +12,7 @@ import { confirmGeneration } from '../generation.ts';
 import { addressOf, isEtcdMember } from '../roster.ts';
 import type { Session } from '../session.ts';
 import { whyNotServing } from '../steps/control-plane.ts';
-import { approveServing } from '../steps/nodes.ts';
+import { approveServing } from '../steps/serving.ts';
 import { requireSpare, requireSpareApi } from '../steps/quorum.ts';
 import { apiComponentsOf, awaitRestart, bounce, type Restart, restart } from '../steps/restart.ts';
 import { everyComponentOf } from '../steps/service.ts';

@@ -8,37 +8,20 @@ import { holderOf } from '../../kubeadm/floating-address.ts';
 import { joinWorker } from '../../kubeadm/join.ts';
 import { registerNode } from '../../kubeadm/registration.ts';
 import { publishMachine } from '../../kubeadm/serving-renewal.ts';
-import {
-  approve,
-  isPending,
-  type KnownMachine,
-  objectionTo,
-  servingRequestsOf,
-} from '../../kubeadm/serving-requests.ts';
-import { SlipwayError } from '../../model/error.ts';
-import { machineSubject } from '../../model/finding.ts';
 import { imagesFor } from '../../node/install.ts';
 import { prepareNode } from '../../node/prepare.ts';
 import { asksForCertificate } from '../../node/settings.ts';
 import type { Image, Release } from '../../release/release.ts';
-import { awaitsCloudController } from '../../spec/groups.ts';
 import type { MachineRecord } from '../../state/record.ts';
-import { isAddress } from '../../util/cidr.ts';
 import { addonImages } from '../release-images.ts';
 import { groupOf } from '../roster.ts';
 import type { Session } from '../session.ts';
 import { specInForce } from '../spec-in-force.ts';
 import { kubeletStamp, preparedStamp } from '../stamps.ts';
 import { awaitEndpoint, checkComponents } from './control-plane.ts';
+import { approveServing, knownAs } from './serving.ts';
 
 const LOOK_EVERY_MS = 5000;
-
-/** A cloud controller also gives a host the floating address that it is dialled at. No kubelet may claim the API's. */
-function knownAs({ record }: Session, { name, host, addresses = [], aliases = [] }: MachineRecord): KnownMachine {
-  const { spec } = record.cluster;
-  const isOwn = host !== undefined && isAddress(host) && ![spec.endpoint?.host, ...addresses].includes(host);
-  return { name, addresses, aliases: isOwn && awaitsCloudController(spec) ? [...aliases, host] : aliases };
-}
 
 /** What a machine needs of a release, and of the add-ons' imported images. */
 export async function imagesOn(session: Session, { role }: MachineRecord, release: Release): Promise<Image[]> {
@@ -88,26 +71,6 @@ export async function join(session: Session, machine: MachineRecord, task: Task)
   } finally {
     over.abort();
   }
-}
-
-/** Approves the machine's pending requests for a serving certificate. Returns whether it has asked at all. */
-export async function approveServing(session: Session, machine: MachineRecord, signal: AbortSignal): Promise<boolean> {
-  const api = await session.clients.endpoint();
-  const requests = await servingRequestsOf(api, machine.name, signal);
-  const known = knownAs(session, machine);
-  const judged = requests.map((request) => ({ request, objection: objectionTo(request, known) }));
-  for (const { request, objection } of judged)
-    if (!objection && isPending(request)) await approve(api, request, signal);
-  const [refused] = judged;
-  if (!refused || judged.some(({ objection }) => !objection)) return refused !== undefined;
-  throw new SlipwayError(
-    `The request of ${machine.name} for a serving certificate was not approved: ${refused.objection}.`,
-    {
-      code: 'SERVING_CERTIFICATE_REFUSED',
-      subject: machineSubject(machine.name),
-      fix: `Find out what made it, then run \`kubectl delete csr ${refused.request.metadata.name}\` and repeat the command.`,
-    },
-  );
 }
 
 /** Waits for the machine's Node, labels and taints it, and gets its kubelet a serving certificate. */

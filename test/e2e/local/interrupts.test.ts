@@ -57,6 +57,17 @@ test('apply is killed while it makes machines, founds etcd and joins a worker, a
   expect(json.proof.checks.filter(({ name }) => name.startsWith('dns/'))).toHaveLength(4);
 });
 
+test('a kubelet that restarts after its request was approved, and asks again, gets its certificate', async () => {
+  cluster = new TestCluster('asks-again');
+  const apply = cluster.cli.start('apply', '-f', cluster.file, '-o', 'json');
+  await apply.saw(/registering the node: done/);
+  const forget = 'systemctl stop kubelet; rm -f /var/lib/kubelet/pki/kubelet-server-*; systemctl start kubelet';
+  podman('exec', cluster.machine('cp-1'), 'sh', '-ec', forget);
+  expect((await apply.done).json).toMatchObject({ created: true, proof: { ok: true } });
+  const reasons = await cluster.kubectl(['get', 'csr', '-o', 'jsonpath={.items[*].status.conditions[*].reason}']);
+  expect(reasons.match(/SlipwayApproved/g)).toHaveLength(2);
+});
+
 test.each([
   ['SIGKILL', 'as the first machine appears', () => hasContainer('cp-1')],
   ['SIGKILL', 'as soon as there is state', stored],
