@@ -44,13 +44,13 @@ export class LivingCluster {
 
   /** A Secret, so that the key that encrypts it has to survive too. */
   async writeKept(name: string): Promise<void> {
-    await this.cluster.kubectl(['create', 'secret', 'generic', name, `--from-literal=text=${name}`]);
+    await this.#kubectl(['create', 'secret', 'generic', name, `--from-literal=text=${name}`]);
     this.#kept.push(name);
   }
 
   /** What a restore has to take away. */
   async writeDoomed(): Promise<void> {
-    await this.cluster.kubectl(['create', 'secret', 'generic', 'doomed', '--from-literal=text=doomed']);
+    await this.#kubectl(['create', 'secret', 'generic', 'doomed', '--from-literal=text=doomed']);
   }
 
   servedSerials(): Promise<string[]> {
@@ -62,7 +62,7 @@ export class LivingCluster {
   /** Asks Slipway, the engine, the API and the machines, which must all agree with the file. */
   async assertSettled(): Promise<void> {
     const { cluster, shape } = this;
-    const items = async (kind: string) => JSON.parse(await cluster.kubectl(['get', kind, '-o', 'json'])).items as any[];
+    const items = async (kind: string) => JSON.parse(await this.#kubectl(['get', kind, '-o', 'json'])).items as any[];
     const { changes } = (await this.#user.run('plan', '-f', cluster.file)).json;
     assert.deepEqual(changes, []);
 
@@ -92,5 +92,10 @@ export class LivingCluster {
   async #onControlPlanes(script: string): Promise<string[]> {
     const planes = (await nodesOf(this.cluster.name)).filter((name) => name.startsWith(this.cluster.machine('cp-')));
     return (await Promise.all(planes.map((name) => podmanLines('exec', name, 'sh', '-ec', script)))).flat();
+  }
+
+  /** Without a cache, which would lie in the home folder and count as a leak. */
+  #kubectl(args: string[]): Promise<string> {
+    return this.cluster.kubectl([...args, '--cache-dir=/dev/null']);
   }
 }
