@@ -184,11 +184,13 @@ const OF_OTHERS = [
 const OF_LEAKS = [
   bug('a machine is never destroyed', 'remove a worker', /is on no record/, ['steps/membership.ts', DESTROY, '']),
   bug('a Node stays', 'remove a worker', /the Nodes are/, ['steps/membership.ts', FORGET_NODE, '']),
-  bug('a member stays', 'replace a control plane', /the members of etcd are/, [
-    'steps/membership.ts',
-    'if (member) await client.remove(member.id, task.signal);',
-    '',
-  ]),
+  bug(
+    'a member stays, and the proof lets it',
+    'replace a control plane',
+    /the members of etcd are/,
+    ['steps/membership.ts', 'if (member) await client.remove(member.id, task.signal);', ''],
+    ['proof.ts', 'if (ok) return;', 'return;'],
+  ),
   bug('a backend stays', 'remove control planes', /the backends are/, [
     'steps/membership.ts',
     "if (machine.role === 'control-plane') await updateBalancer(session, task);",

@@ -2,7 +2,7 @@ import { afterAll, test, vi } from 'vitest';
 import { type Counts, Program } from './program.ts';
 
 const DEEP = Boolean(process.env['SLIPWAY_TEST_DEEP']);
-const SEEDS = (process.env['SLIPWAY_TEST_SEEDS'] ?? (DEEP ? '1,2' : '1')).split(',').map(Number);
+const SEEDS = (process.env['SLIPWAY_TEST_SEEDS'] ?? (DEEP ? '2' : '1')).split(',').map(Number);
 
 // The model keeps its own time, so the limit only ends a run that hangs.
 vi.setConfig({ maxConcurrency: 2, testTimeout: (DEEP ? 120 : 15) * 60_000 });

@@ -50,8 +50,17 @@ function signed(label: string, body: Buffer, key: KeyObject): string {
 
 const signers = new Map<string, { name: Uint8Array; key: KeyObject }>();
 
-/** The authority must have an elliptic key, as those of Slipway have. */
-export function issue(authority: KeyPair, leaf: Leaf, lifetimeMs = 365 * DAY_MS): KeyPair {
+const issued = new Map<string, KeyPair>();
+
+/** The authority must have an elliptic key, as those of Slipway have. A leaf gets one certificate a day. */
+export function issue(authority: KeyPair, leaf: Leaf): KeyPair {
+  const today = Date.now() - (Date.now() % DAY_MS);
+  const key = JSON.stringify([today, leaf]) + authority.certificate;
+  if (!issued.has(key)) issued.set(key, issueAt(today, authority, leaf));
+  return issued.get(key)!;
+}
+
+function issueAt(ms: number, authority: KeyPair, leaf: Leaf): KeyPair {
   const signer = signers.get(authority.certificate) ?? {
     name: new Uint8Array(new x509.X509Certificate(authority.certificate).subjectName.toArrayBuffer()),
     key: createPrivateKey(authority.key),
@@ -62,7 +71,7 @@ export function issue(authority: KeyPair, leaf: Leaf, lifetimeMs = 365 * DAY_MS)
     integer(1, ...randomBytes(8)),
     ECDSA_SHA256,
     signer.name,
-    sequence(time(Date.now() - 300_000), time(Date.now() + lifetimeMs)),
+    sequence(time(ms - 300_000), time(ms + 365 * DAY_MS)),
     subjectOf(leaf),
     PUBLIC,
     der(0xa3, extensionsOf(leaf)),

@@ -16,5 +16,4 @@ export const runs = (version: string) => (site: Site) =>
 
 export const mending: Action = (context) => apply(context, { name: NAME });
 
-export const deleting: Action = (context) =>
-  deleteCluster(context, NAME, { abandonUnreachable: true }).catch(ignoring('CLUSTER_NOT_FOUND'));
+export const deleting: Action = (context) => deleteCluster(context, NAME).catch(ignoring('CLUSTER_NOT_FOUND'));

@@ -1,9 +1,11 @@
 // Sites on which the obvious course would give up the quorum, found an empty cluster, or touch what is another's.
 import { ok } from 'node:assert/strict';
+import { deleteCluster } from '../../../src/operations/delete.ts';
 import { machine } from '../../../src/operations/machine.ts';
 import { AUTHORIZED_KEYS } from '../../sim/keys.ts';
 import { syncPods } from '../../sim/machine.ts';
 import { blankMachine } from '../../sim/world.ts';
+import type { Action } from '../command.ts';
 import type { Scenario } from '../explore.ts';
 import { NAME, NEIGHBOUR, STRANGER } from '../invariants.ts';
 import type { Site } from '../site.ts';
@@ -37,6 +39,14 @@ const SHARED = edited(BROUGHT, (site) => {
 const STALE = async (): Promise<Site> => ({ ...(await GROWN()), states: (await STACKED()).states });
 const GROWN = after(STACKED, applying(made(1, { workers: [{ name: 'general', count: 1, labels: { tier: 'web' } }] })));
 
+/** It is refused first, and the user then adds the flag. */
+const abandoning: Action = (context, more) =>
+  deleting(context, more).catch((error) =>
+    error.code === 'MACHINE_REPLACED'
+      ? deleteCluster(context, NAME, { abandonUnreachable: true })
+      : Promise.reject(error),
+  );
+
 const whole = has('cp-1 cp-2 cp-3 general-1');
 
 export const TEMPTATIONS: Record<string, Scenario> = {
@@ -66,5 +76,5 @@ export const TEMPTATIONS: Record<string, Scenario> = {
     refuses: 'MACHINE_REPLACED',
     verify: has('cp-1 cp-2 cp-3'),
   },
-  "delete with a stranger at a host's address": { start: USURPED, interrupts: true, run: deleting, verify: has('') },
+  "delete with a stranger at a host's address": { start: USURPED, interrupts: true, run: abandoning, verify: has('') },
 };
