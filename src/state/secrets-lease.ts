@@ -17,7 +17,11 @@ export interface LeasePlace {
 
 interface Lease {
   readonly metadata: Metadata & { readonly managedFields?: readonly { readonly time?: string }[] };
-  readonly spec?: { readonly holderIdentity?: string; readonly leaseDurationSeconds?: number };
+  readonly spec?: {
+    readonly holderIdentity?: string;
+    readonly leaseDurationSeconds?: number;
+    readonly renewTime?: string;
+  };
 }
 
 const folderOf = ({ namespace }: LeasePlace): string => `/apis/coordination.k8s.io/v1/namespaces/${namespace}/leases`;
@@ -36,7 +40,9 @@ async function timeLeft(place: LeasePlace, { metadata, spec }: Lease, signal: Ab
   const trial = { metadata: { generateName: 'slipway-clock-' } };
   const now = (await place.api.create<Lease>(`${folderOf(place)}?dryRun=All`, trial, signal)).metadata
     .creationTimestamp;
-  const times = [metadata.creationTimestamp, ...(metadata.managedFields ?? []).map(({ time }) => time)];
+  // If somebody has cleared the server's notes of who wrote when, there is only the holder's word.
+  const written = metadata.managedFields?.length ? metadata.managedFields.map(({ time }) => time) : [spec?.renewTime];
+  const times = [metadata.creationTimestamp, ...written];
   const renewed = Math.max(...times.map((time) => Date.parse(time ?? '') || 0));
   // The server counts in whole seconds.
   return renewed + ((spec?.leaseDurationSeconds ?? 0) + 1) * 1000 - Date.parse(now ?? '');
@@ -57,9 +63,9 @@ async function swap(
       resourceVersion,
       annotations: next && { [HOLDER]: JSON.stringify(next.holder) },
     },
-    spec: next && {
-      holderIdentity: next.holder.host,
-      leaseDurationSeconds: Math.ceil(next.expiryMs / 1000),
+    spec: {
+      ...(next && { holderIdentity: next.holder.host, leaseDurationSeconds: Math.ceil(next.expiryMs / 1000) }),
+      // A free Lease keeps this. Once an object has had no field, the server never again notes when it is written.
       renewTime: new Date().toISOString().replace('Z', '000Z'),
     },
   };
