@@ -73,6 +73,11 @@ const OF_REPEATS = [
     'provider.removeMachine(machine, task, removal)',
     'provider.removeMachine(machine, task, removal).catch(() => {})',
   ]),
+  bug('the handling of a failure crashes', 'remove a worker', /^refused.*it crashed/, [
+    'steps/service.ts',
+    '// Should this fail too',
+    'error.cause.cause; //',
+  ]),
 ];
 
 const OF_RECORDS = [
@@ -195,6 +200,11 @@ const OF_LEAKS = [
     'steps/membership.ts',
     "if (machine.role === 'control-plane') await updateBalancer(session, task);",
     '',
+  ]),
+  bug("the user's Secrets go with a Node", 'remove a worker', /Secret is lost/, [
+    'steps/membership.ts',
+    'await unpublishMachine(',
+    "await api.delete('/api/v1/namespaces/default/secrets', task.signal); await unpublishMachine(",
   ]),
   bug('a lease stays', 'add a worker', /a lease is left/, [
     'generation.ts',
