@@ -1,7 +1,7 @@
 // What npm runs after `npm ci`, before `npm pack`, and in the clone that it makes to install Slipway from git.
 import { execFileSync } from 'node:child_process';
-import { existsSync, realpathSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, mkdtempSync, realpathSync, renameSync, rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 
 const { env } = process;
 const node = (...args) => execFileSync(process.execPath, args, { encoding: 'utf8', stdio: ['ignore', 'pipe', 2] });
@@ -21,6 +21,22 @@ if (isGlobalFromGit && !existsSync('node_modules/typescript/lib/typescript.js'))
 node('scripts/build.js');
 node('scripts/declarations.js');
 if (isLinked) {
-  rmSync(place, { recursive: true, force: true, maxRetries: 5 });
-  npm('install', '--global', '--install-links', '.');
+  // The first npm may still be unpacking the same files into that place, so nothing there can be emptied. A whole copy
+  // is made beside it, and takes the place by a rename.
+  const beside = mkdtempSync(join(dirname(place), '.slipway-copy-'));
+  try {
+    npm('install', '--global', `--prefix=${beside}`, '--install-links', '.');
+    const copy = join(npm('root', '--global', `--prefix=${beside}`), env.npm_package_name);
+    for (let attempt = 0; existsSync(copy); attempt++) {
+      if (existsSync(place)) renameSync(place, join(beside, `partial-${attempt}`));
+      try {
+        renameSync(copy, place);
+      } catch (error) {
+        // It has made the folder again between the two.
+        if (error.code !== 'ENOTEMPTY' && error.code !== 'EEXIST') throw error;
+      }
+    }
+  } finally {
+    rmSync(beside, { recursive: true, force: true, maxRetries: 5 });
+  }
 }
