@@ -140,9 +140,10 @@ export async function settle(session: Session, machine: MachineRecord, task: Tas
 
 export async function forgetNode(session: Session, { name }: Pick<MachineRecord, 'name'>, task: Task): Promise<void> {
   const api = await session.clients.endpoint();
-  await api.delete(`/api/v1/nodes/${name}`, task.signal);
   await unpublishMachine(api, name, task.signal);
   await deleteServingRequests(api, name, task.signal);
+  // The Node goes last, since a restore finds by it what is still to be forgotten.
+  await api.delete(`/api/v1/nodes/${name}`, task.signal);
 }
 
 /** Its pods leave first, then its API server, then its vote; the machine itself goes last. */
